@@ -1,7 +1,8 @@
-"""`nox` runs what CI runs. `large_models` and `benchmarks` run only when they are named."""
+"""`nox` runs what CI runs. The other sessions run only when they are named."""
 
-import glob
 import os
+import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -9,10 +10,17 @@ from pathlib import Path
 import nox
 
 nox.options.default_venv_backend = "uv|virtualenv"
-nox.options.sessions = ["lint", "types", "imports", "bindings", "tests", "oldest", "ocr_models", "package"]
+nox.options.sessions = ["lint", "types", "imports", "bindings", "package", "ocr_models", "aarch64", "oldest", "tests"]
 
 REAL_BUILDER = "tensorrt-rtx-cu13==1.7.*"
-OLDEST = ["pytest==8.3.*", "pytest-benchmark==4.0.0", "numpy==1.24.*", "onnx==1.16.*", "onnxruntime==1.19.*"]
+OLDEST = [
+    "pytest==8.3.*",
+    "pytest-benchmark==4.0.0",
+    "numpy==1.24.*",
+    "onnx==1.16.*",
+    "onnxruntime==1.19.*",
+    "pillow==9.0.*",
+]
 # The tests start hundreds of short processes, which must not compile every module anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
@@ -46,23 +54,64 @@ def bindings(session):
     session.run("python", "tests/bindings.py", session.create_tmp())
 
 
-@nox.session
+@nox.session(python="3.12")
 def tests(session):
+    """JetPack 7's Python, with the newest of everything."""
     session.install("-e", ".[test]", *([REAL_BUILDER] if sys.platform == "linux" else []))
     session.run("pytest", "-n", "auto", *session.posargs)
 
 
-@nox.session(python="3.8")
-def oldest(session):
-    """JetPack 5's Python."""
-    session.install("-e", ".[test]", *OLDEST)
+@nox.session(python="3.10")
+def jetpack6(session):
+    """JetPack 6's Python."""
+    session.install("-e", ".[test]")
     session.run("pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session(python="3.8", venv_backend="venv")
+def oldest(session):
+    """JetPack 5's Python and pip, through the README's install, and then the oldest stack that we allow."""
+    session.install("pip==20.0.2")
+    install = re.search(r"(?m)^python3 -m venv .venv && (.*) && .venv/bin/pytest -n", Path("README.md").read_text())
+    for command in install[1].split(" && "):
+        session.run(*shlex.split(command.replace(".venv/bin/", "")), silent=True)
+    session.install(*OLDEST)
+    session.run("pytest", "-n", "auto", *session.posargs)
+
+
+def build_wheel(session, folder):
+    session.install("hatchling")
+    session.run("hatchling", "build", "--target", "wheel", "--directory", str(folder))
+    return next(folder.glob("*.whl"))
+
+
+def empty_folder(session):
+    folder = Path(session.create_tmp()).absolute()
+    shutil.rmtree(folder)
+    folder.mkdir()
+    return folder
+
+
+@nox.session
+def aarch64(session):
+    """On emulated aarch64 with 8 of 12 cores online. It needs micromamba, and Debian's or Ubuntu's apt."""
+    folder = empty_folder(session)
+    wheel = build_wheel(session, folder)
+    session.install("uv", str(wheel))
+    session.run("python", "tests/emulated_orin.py", str(folder), str(wheel))
+
+
+@nox.session
+def first_day(session):
+    """The self-test and the examples on each simulated JetPack, and a model of over 2 GiB."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "tests/real_models/test_first_day.py", *session.posargs)
 
 
 def real_models(session, selection):
     session.install("-e", ".[test]", REAL_BUILDER, "scikit-learn")
     session.install("--no-deps", "rapidocr-onnxruntime==1.4.4")  # for the models in its wheel
-    session.run("pytest", "tests/real_models", "-k", selection, *(session.posargs or ["-n", "2"]))
+    session.run("pytest", "tests/real_models/test_real_models.py", "-k", selection, *(session.posargs or ["-n", "2"]))
 
 
 @nox.session
@@ -79,14 +128,13 @@ def large_models(session):
 @nox.session
 def package(session):
     """Installed from a wheel and from a git URL, it runs a suite outside the checkout."""
-    checkout, folder = Path.cwd(), Path(session.create_tmp()).absolute()
-    shutil.rmtree(folder)
+    checkout = Path.cwd()
+    folder = empty_folder(session)
     shutil.copytree("suites", folder / "suites")
     (folder / "pytest.ini").touch()
-    session.install("hatchling")
-    session.run("hatchling", "build", "--target", "wheel", "--directory", str(folder))
+    wheel = build_wheel(session, folder)
     session.chdir(folder)
-    for source in (*glob.glob("*.whl"), f"pytest-jetson @ git+{checkout.as_uri()}"):
+    for source in (str(wheel), f"pytest-jetson @ git+{checkout.as_uri()}"):
         fresh = "--reinstall-package=pytest-jetson" if session.venv_backend == "uv" else "--force-reinstall"
         session.install(fresh, source)
         session.run(

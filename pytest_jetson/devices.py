@@ -38,6 +38,7 @@ MODULES = {
     "thor-t4000": Module(11.0, 0, ("thor",)),
     "thor-t5000": Module(11.0, 0, ("thor",)),
 }
+UNKNOWN_JETSON = "unknown-jetson"
 DEVICES = ("cpu", "cuda", *MODULES)
 
 
@@ -50,6 +51,20 @@ def is_family(name: str) -> bool:
     return any(name in module.families for module in MODULES.values())
 
 
+def missing_dla(module: str, tensorrt: str | None, offered: int) -> str:
+    """For a board whose TensorRT offers fewer DLA cores than the module has, or may have."""
+    found = f"TensorRT {tensorrt} offers {offered} DLA core{'' if offered == 1 else 's'}"
+    if module in MODULES and not is_family(module):
+        return f"{found}, though {module} has {MODULES[module].dla_cores}"
+    return f"{found}, and the exact module is unknown (name it with --device)"
+
+
+def _most_dla_cores(module: str) -> int:
+    if module == UNKNOWN_JETSON:
+        return 2
+    return MODULES[module].dla_cores if module in MODULES else 0
+
+
 def why_not(module: str, target: str, precision: str, sparse: bool, capability: float | None) -> str | None:
     """Why the silicon cannot run this variant. `capability` is used for device `cuda` alone."""
     if module == "cpu":
@@ -57,7 +72,7 @@ def why_not(module: str, target: str, precision: str, sparse: bool, capability: 
     known = MODULES.get(module)
     capability = known.capability if known else capability
     if target.startswith("dla"):
-        cores = known.dla_cores if known else 0
+        cores = _most_dla_cores(module)
         if int(target[3:]) >= cores:
             return f"{module} has {'one DLA core' if cores else 'no DLA'}"
         if precision not in ("fp16", "int8"):

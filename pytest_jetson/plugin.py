@@ -29,7 +29,7 @@ _VALUES = {
     "python": ("PATH", "run engines under this interpreter"),
 }
 _LISTS = {
-    "host": ("[USER@]HOST", "run engines on this board over SSH; repeat it for a fleet"),
+    "host": ("[USER@]HOST[:PORT]", "run engines on this board over SSH; repeat it for a fleet"),
     "report": ("FILE", "write a .html or .md report; may be repeated"),
 }
 _DEVICE_IS_TAKEN = pytest.StashKey[bool]()

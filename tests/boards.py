@@ -50,6 +50,8 @@ class Board:
         blocks = "".join(f"< POWER_MODEL ID={index} NAME={name} >\n" for index, name in enumerate(MODES))
         self.write("/etc/nvpmodel.conf", f"# < POWER_MODEL ID=id_num NAME=mode_name >\n{blocks}")
         self.write("/sys/devices/system/cpu/online", "0-1\n")
+        self.write("/sys/devices/system/cpu/present", "0-1\n")
+        self.write("/sys/class/devfreq/17000000.gpu/device/load", "0\n")
         self.write("/sys/class/thermal/thermal_zone0/type", "gpu-thermal\n")
         self.write("/sys/class/thermal/cooling_device0/type", "devfreq-17000000.gpu\n")
         self.write("/sys/class/thermal/cooling_device1/type", "pwm-fan\n")

@@ -144,3 +144,20 @@ def awkward():
         graph.input[0].type.tensor_type.shape.dim[axis].dim_param = "?"
     model.graph.CopyFrom(graph)
     return model
+
+
+def wide_net():
+    """Like `conv_net`, with convolutions large enough for a builder to find a narrow precision worth taking."""
+    return parse(
+        """net (float[N, 32, 12, 12] x) => (float[N, 10] logits) {
+            conv0 = Conv <pads = [1, 1, 1, 1]> (x, w0)
+            relu0 = Relu(conv0)
+            conv1 = Conv <pads = [1, 1, 1, 1]> (relu0, w1)
+            relu1 = Relu(conv1)
+            flat = Flatten(relu1)
+            logits = Gemm <transB = 1> (flat, w2)
+        }""",
+        w0=normal(32, 32, 3, 3),
+        w1=normal(32, 32, 3, 3, seed=1),
+        w2=normal(10, 32 * 12 * 12, seed=2),
+    )

@@ -41,8 +41,9 @@ def test_each_generation_gets_each_precision_its_own_way(project, board, version
     major = int(version.split(".")[0])
     assert session.only("skipped") == ["build[gpu-bf16-dense]"] * (major < 10) + ["build[gpu-fp8-dense]"]
     assert session.status == 0
-    fp32, fp16, *_ = board.events("build")
-    assert (fp32["flags"], fp32["workspace"], fp16["timing_cache"]) == ([], 64 << 20, True)
+    fp32, fp16, *bf16 = board.events("build")
+    assert (fp32["flags"], fp32["workspace"]) == ([], 64 << 20)
+    assert [(build["flags"], build["typed"]) for build in bf16] == [(["TF32"], True)] * (major >= 10)
     weak = (["FP16", "OBEY_PRECISION_CONSTRAINTS", "TF32"], ["conv1"], False)
     assert (fp16["flags"], fp16["keep"], fp16["typed"]) == (weak if major < 11 else (["TF32"], [], True))
 
@@ -191,16 +192,12 @@ def test_an_engine_that_is_not_on_dla_as_asked(project, board, settings, limits,
         assert session.status == 1 and session.says("build[dla1-fp16-dense]", *phrases)
 
 
-def test_an_int8_engine_without_int8_fails(project, board):
-    board.simulate(no_int8_kernels=True)
-    project.suite(precision="int8")
-    assert project.run(*BUILD).says("build[gpu-int8-dense]", "the engine has 0 int8 layers")
-
-
 @pytest.mark.parametrize(
     ("version", "settings", "outcome", "message"),
     [
-        ("8.5.2.2", {}, "passed", "3 pruned, 3 eligible, 3 chosen"),
+        ("8.5.2.2", {}, "passed", "3 pruned, 3 eligible, 2 chosen"),
+        ("10.3.0", {}, "passed", "3 pruned, 3 eligible, 2 chosen"),
+        ("10.3.0", {"silent_on_sparsity": True}, "passed", "unknown eligible, 2 chosen"),
         ("10.3.0", {"dense_is_faster": True}, "failed", "3 pruned, 3 eligible, 0 chosen"),
         ("10.3.0", {"dense_is_faster": True, "silent_on_sparsity": True}, "unchecked", "sparse kernels is unknown"),
     ],
@@ -208,7 +205,7 @@ def test_an_int8_engine_without_int8_fails(project, board):
 def test_pruned_eligible_and_chosen_are_kept_apart(project, board, version, settings, outcome, message):
     board.install(version)
     board.simulate(**settings)
-    project.suite("[build]\nmin_sparse_layers = 1", matrix='sparsity = "sparse"')
+    project.suite("[build]\nmin_sparse_layers = 1", model=models.wide_net(), matrix='sparsity = "sparse"')
     session = project.run(*BUILD)
     assert session["build[gpu-fp16-sparse]"] == outcome
     assert session.says("build[gpu-fp16-sparse]", message)
@@ -246,7 +243,7 @@ def test_the_users_calibration_cache_is_used_or_refused(project, board, tmp_path
 
 
 def test_the_users_own_engine_with_an_ultralytics_header(project, board, tmp_path):
-    project.suite()
+    project.suite(model=models.wide_net())
     project.run(*BUILD)
     (plan,) = tmp_path.glob("cache/engines/*/engine.plan")
     header = json.dumps({"stride": 32}).encode()
@@ -265,7 +262,7 @@ def test_a_plugin_that_does_not_load_and_a_node_that_needs_one(project, board):
     model = models.parse("net (float[1, 8] x) => (float[1, 8] y) { y = custom.Decode(x) }")
     project.write("suites/libdecode.so", "not a library")
     project.suite(model=model)
-    assert project.run(*BUILD).says("build[gpu-fp16-dense]", "cannot parse the model", "Plugin not found: Decode")
+    assert project.run(*BUILD).says("build[gpu-fp16-dense]", "cannot parse the model", "operator: Decode")
     project.suite(head='path = "net.onnx"\nplugins = "libdecode.so"')
     assert project.run(*BUILD).says("build[gpu-fp16-dense]", "the plugin does not load", "libdecode.so")
 
@@ -283,16 +280,3 @@ def test_the_engine_cache_follows_mode_and_options_and_keeps_to_its_limit(projec
     assert "1 build" in project.run(*BUILD, "--jetson-rebuild", "-o", "jetson_cache_gb=0").output
     assert len(list(tmp_path.glob("cache/engines/*"))) == 1
     assert not board.events("build")[-1]["timing_cache"]
-
-
-def test_the_self_test_covers_every_target_and_compares_with_trtexec(project, board):
-    board.install("8.5.2.2")
-    board.simulate(dla_cores=1)
-    board.install_trtexec(factor=2)
-    board.set_clocks(locked=False)
-    status, output = project.cli("doctor", "--self-test")
-    assert status == 1 and "sudo jetson_clocks" in output
-    rows = {line.split()[0]: line for line in output.splitlines() if line.startswith(("  gpu", "  dla"))}
-    for variant in ("gpu-fp32", "gpu-tf32", "gpu-fp16", "gpu-int8", "dla0-fp16", "dla0-int8"):
-        assert rows[f"{variant}-dense"].count("ok") == 2 and "(-50.0%)" in rows[f"{variant}-dense"]
-    assert "more than 15% apart" in output and "skipped" in rows["dla1-fp16-dense"]

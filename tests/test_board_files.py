@@ -6,7 +6,7 @@ import re
 import pytest
 from boards import write
 
-from pytest_jetson.worker import board, sensors
+from pytest_jetson.worker import board, sensors, timing
 
 
 @pytest.fixture
@@ -34,6 +34,8 @@ def test_nothing_readable_is_unknown_never_no(put):
         ("p3768-0000+p3767-0001-super p3767-0001 tegra234", "orin-nx-8gb"),
         ("carrier p3767-0004 tegra234", "orin-nano-4gb"),
         ("p3737-0000+p3701-0004 tegra234", "agx-orin-32gb"),
+        ("p3737-0000+p3701-0000-as-p3767-0003 p3701-0000 tegra234", "orin-nano-8gb"),
+        ("p3737-0000+p3701-0000 p3701-0000-as-p3701-0004 tegra234", "agx-orin-32gb"),
         ("carrier tegra234", "orin"),
         ("p3509-0000+p3668-0001 tegra194", "xavier-nx"),
         ("p2972-0000 tegra194", "agx-xavier"),
@@ -52,6 +54,24 @@ def test_a_container_with_the_hosts_files_under_a_sysroot(put, tmp_path):
     (tmp_path / "etc/nvpmodel.conf").symlink_to("/etc/nvpmodel/real.conf")
     put("/var/lib/nvpmodel/status", "pmode:0010 fmode:quiet")
     assert (board.module(), board.power_mode()) == ("orin-nx", "40W")
+
+
+def test_the_table_of_modes_that_nvpmodel_was_switched_to(put):
+    put("/etc/nvpmodel.conf", "< POWER_MODEL ID=1 NAME=7W >\n")
+    put("/etc/nvpmodel/super.conf", "< POWER_MODEL ID=1 NAME=25W >\n")
+    put("/var/lib/nvpmodel/status", "pmode:0001")
+    put("/var/lib/nvpmodel/conf_file_path", "/etc/nvpmodel/super.conf\n")
+    assert board.power_mode() == "25W"
+
+
+def test_the_load_runs_until_the_power_monitors_average_holds_nothing_else(put):
+    assert sensors.power_lag_s() == 0
+    put("/sys/class/hwmon/hwmon1/name", "ina3221")
+    assert sensors.power_lag_s() == 0.86
+    put("/sys/class/hwmon/hwmon1/update_interval", 100)
+    queries = iter([timing.Query(1.0, None, 1.0)] * 1000)
+    assert timing.warm_up(queries, 0.05, 50, least_s=sensors.power_lag_s())
+    assert len(list(queries)) == pytest.approx(800, abs=1)
 
 
 def test_sensors_that_sleep_or_lie_are_left_out(put, tmp_path):

@@ -96,10 +96,10 @@ def test_a_budget_on_an_unknown_fact_is_unchecked_and_a_broken_one_fails(project
     assert project.run("-k", "budget").says("budget[cpu-fp32-dense]", "net.toml:11", "beyond its budget of 1e-09")
 
 
-def test_bf16_and_tf32_are_emulated_and_not_timed(project):
+def test_bf16_tf32_and_fp8_are_emulated_and_not_timed(project):
     project.suite(precision=["tf32", "bf16", "fp8"])
     session = project.run("--jetson-out=run", "-k", "accuracy or latency")
-    assert session.only("skipped") == ["latency[cpu-tf32-dense]", "latency[cpu-bf16-dense]"]
+    assert session.only("skipped") == [f"latency[cpu-{name}-dense]" for name in ("tf32", "bf16", "fp8")]
     errors = [
         max(project.stored(f"cpu-{p}-dense", "run")["accuracy"]["parts"]["logits"]["error"])
         for p in ("tf32", "bf16", "fp8")

@@ -166,7 +166,8 @@ def test_bad_usage(project, arguments, message):
     [
         ("--int8", "Myelin", "Half", "unchecked", "precision of the engine's layers is unknown"),
         ("--int8", "PointWiseV2", "N/A due to dynamic shapes", "unchecked", "is unknown"),
-        ("--int8", "CaskConvolution", "Half", "failed", "0 int8 layers"),
+        ("--int8", "CaskConvolution", "Half", "passed", "1 fp16"),
+        ("--int8 --useDLACore=0", "DLA", "Half", "failed", "0 int8 layers on DLA"),
         ("--int8 --useDLACore=0", "CaskConvolution", "Int8", "failed", "no compute runs on DLA"),
         ("--int8 --useDLACore=0", "DLA", "Int8", "passed", "subgraphs 1"),
     ],
@@ -259,7 +260,7 @@ def test_every_export_of_the_corpus_is_read(project, corpus):
         (
             "trtexec/trt10.3_orin-nano_yolov5s_2of4_sparse_fragment.log",
             "gpu-fp16-sparse",
-            {"sparse_eligible": 39, "sparse_chosen": 0},
+            {"sparse_eligible": 31, "sparse_chosen": 8},
         ),
         (
             "trtexec/trt10.3_agx-orin_resnet50_dla_int8_verbose.log",

@@ -4,6 +4,7 @@ import re
 import zipfile
 
 import logs
+import models
 import pytest
 
 TEST = "latency[gpu-fp16-dense]"
@@ -21,7 +22,7 @@ def test_a_slowdown_after_an_upgrade_is_confirmed_explained_and_can_be_reproduce
     board.simulate(slow={"relu1": 0.3}, fuse=["relu1"])
     session = project.run("--device=orin", "--jetson-out=run")
     assert session.only("failed") == [TEST]
-    assert session.says(TEST, "46.9% slower than its baseline (tolerance 5%)", "2 rounds; confirmed by a rebuild")
+    assert session.says(TEST, "23.4% slower than its baseline (tolerance 5%)", "2 rounds; confirmed by a rebuild")
     assert session.says(
         TEST, "TensorRT 10.3.0 -> 10.16.2.10, L4T 36.4.3 -> 39.2.1", "+0.300 ms  conv1 + relu1   newly fused"
     )
@@ -56,12 +57,14 @@ def test_one_unlucky_build_does_not_fail(project, board, recorded):
     assert session[TEST] == "passed" and "a rebuild did not confirm it" in session.output
 
 
-def test_a_rebuild_that_is_quick_but_not_as_asked_fails(project, board, recorded):
+def test_a_rebuild_that_is_quick_but_not_as_asked_fails(project, board):
+    project.suite(model=models.wide_net())
+    project.run("--jetson-update")
     board.simulate(unlucky_builds=[2])
     project.run("-k", "build", "--jetson-rebuild")
-    project.edit("[latency]", "[build]\nmin_precision_layers = 5\n[latency]")
-    board.simulate(fuse=["relu1"])  # the rebuild has four layers
-    assert project.run(*ONLY).says(TEST, "its rebuild fails build", "4 fp16 layers")
+    project.edit("[latency]", "[build]\nmin_precision_layers = 4\n[latency]")
+    board.simulate(fuse=["relu1"])  # the rebuild has one layer less
+    assert project.run(*ONLY).says(TEST, "its rebuild fails build", "3 fp16 layers")
 
 
 def test_a_steady_engine_takes_two_rounds_and_a_slow_start_is_warmed_away(project, board, recorded):
@@ -104,6 +107,16 @@ def test_other_clocks_are_not_comparable(project, board, recorded):
     )
     board.set_clocks(gpu_mhz=612)
     assert project.run(*ONLY).says(TEST, "not comparable: gpu clock cap 1300 -> 612 MHz")
+
+
+def test_a_cap_that_moved_a_little_is_compared_with_a_note(project, board, recorded):
+    board.set_clocks(gpu_mhz=1273)
+    session = project.run(*ONLY)
+    assert session[TEST] == "passed" and "moved by up to 3%: gpu clock cap 1300 -> 1273 MHz" in session.output
+    board.simulate(slow={"conv1": 0.3})
+    assert project.run(*ONLY, "--jetson-rebuild").says(TEST, "slower", "+0.300 ms  conv1", "1300 -> 1273 MHz")
+    board.set_clocks(gpu_mhz=1260)
+    assert project.run(*ONLY).says(TEST, "not comparable")
 
 
 def test_throttling_is_inconclusive_and_refused_as_a_baseline(project, board, recorded):
@@ -149,7 +162,7 @@ def test_an_imported_log_is_the_baseline_of_a_live_run(project, board):
     assert session.says(
         TEST, "slower than its imported baseline from mode unknown", "3% allowed", "TensorRT 8.5.2 -> 10.3.0"
     )
-    assert session.says(TEST, "timed differently: tool trtexec -> pytest-jetson", "+0.140 ms  conv0")
+    assert session.says(TEST, "timed differently: tool trtexec -> pytest-jetson", "+0.360 ms  conv0")
     (project.root / "baselines/agx-orin-64gb/unknown").rename(project.root / "baselines/agx-orin-64gb/MODE_15W")
     assert project.run(*ONLY).says(TEST, "no baseline")
 
@@ -182,12 +195,12 @@ def test_case_b_dla_is_slower_and_two_cores_raise_throughput_live_and_replayed(p
     for session in (live, project.run(*selection)):
         assert list(session.outcomes.values()) == ["failed", "passed", "failed"]
         assert session.says(
-            "compare[DLA-is-faster-dla0-fp16-dense]", "2.50x slower", "mJ per inference", "built for efficiency"
+            "compare[DLA-is-faster-dla0-fp16-dense]", "1.25x slower", "mJ per inference", "built for efficiency"
         )
         assert session.says("concurrent[two-cores]", "2.00x the throughput", "never lower latency")
         assert session.says("concurrent[one-core]", "they give 1.0", "beside the others")
     project.edit("min_speedup = 1\n", "")
-    project.edit("max_energy_ratio = 3", "max_energy_ratio = 2")
+    project.edit("max_energy_ratio = 3", "max_energy_ratio = 1.2")
     assert project.run("-k", "compare", "--device=orin").says(
-        "compare[DLA-is-faster-dla0-fp16-dense]", "2.50x the energy"
+        "compare[DLA-is-faster-dla0-fp16-dense]", "1.25x the energy"
     )

@@ -1,13 +1,9 @@
-"""Reports, their history, and `init`."""
+"""Reports and their history."""
 
-import json
 from html.parser import HTMLParser
 
-import jsonschema
 import logs
 import models
-import pytest
-import tomli
 
 HOSTILE = "<img src=x onerror=alert(1)> ``` [a](b)"
 
@@ -33,7 +29,7 @@ def test_a_failing_session_in_html_and_markdown_with_names_as_text(project, boar
     project.suite(precision=["fp32", "fp16"], model=model)
     project.run("--jetson-update")
     board.install("11.4.1.3")
-    board.simulate(slow={HOSTILE: 0.5})
+    board.simulate(slow={HOSTILE: 1})
     project.run(
         "-k",
         "accuracy or latency and fp16",
@@ -78,25 +74,3 @@ def test_a_report_never_says_passed_when_nothing_was_checked(project):
     project.suite()
     project.run("--device=orin", "--jetson-report=a.md")
     assert (project.root / "a.md").read_text().startswith("# NOTHING CHECKED")
-
-
-@pytest.mark.parametrize("model", [models.tokens(), models.awkward()], ids=["tokens", "awkward"])
-def test_init_writes_a_suite_that_runs_as_it_stands(project, model):
-    project.model(model, "../mon modèle.onnx")
-    status, output = project.cli("init", "mon modèle.onnx")
-    assert status == 0 and "next: pytest 'suites/mon modèle.toml'" in output
-    assert set(project.run("suites", "-k", "not latency").outcomes.values()) == {"passed"}
-    suite, schema = (
-        (project.root / "suites" / name).read_text(encoding="utf-8")
-        for name in ("mon modèle.toml", "suite.schema.json")
-    )
-    jsonschema.validate(tomli.loads(suite), json.loads(schema))
-    assert project.cli("init", "mon modèle.onnx")[0] == 2
-
-
-def test_init_steers_a_detector_to_detections_and_names_a_bad_file(project):
-    project.model(models.identity([84, 8400]))
-    project.cli("init", "suites/net.onnx")
-    assert 'outputs.y.detections = { format = "yolov8" }' in (project.root / "suites/net.toml").read_text()
-    status, output = project.cli("init", "pytest.ini")
-    assert status == 2 and "not a whole ONNX model" in output

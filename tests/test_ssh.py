@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -15,13 +16,16 @@ from boards import Board
 from test_crashes import is_gone, wait_for
 
 from pytest_jetson.measure import ssh
+from pytest_jetson.measure.machine import Machine
+from pytest_jetson.measure.progress import Progress
+from pytest_jetson.measure.workshop import Workshop
 
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
 pytestmark = pytest.mark.skipif(not SSHD, reason="needs sshd: apt install openssh-server")
 
 
 class Remote(Board):
-    def serve(self, keys):
+    def serve(self, keys, shell):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             self.port = probe.getsockname()[1]
@@ -32,7 +36,7 @@ class Remote(Board):
         }
         script = "".join(f'export {name}="{value}"\n' for name, value in exports.items())
         login = self.write(
-            "login", f'#!/bin/sh\nprintf "Welcome, {{noise}}"\n{script}eval "exec $SSH_ORIGINAL_COMMAND"\n'
+            "login", f'#!/bin/sh\nprintf "Welcome, {{noise}}"\n{script}exec {shell} -c "exec $SSH_ORIGINAL_COMMAND"\n'
         )
         login.chmod(0o755)
         settings = [
@@ -84,12 +88,12 @@ def fleet(project, tmp_path, monkeypatch):
     project.write(tmp_path / "bin/ssh", f'#!/bin/sh\nexec {shutil.which("ssh")} -F {config} "$@"\n').chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
 
-    def start(name, module="agx-orin-64gb"):
+    def start(name, module="agx-orin-64gb", shell="/bin/sh", options=""):
         board = Remote(tmp_path / name, module, serial=name)
         boards.append(board)
-        board.serve(tmp_path)
+        board.serve(tmp_path, shell)
         with config.open("a") as file, (tmp_path / "known").open("a") as known:
-            file.write(f"Host {name}\nPort {board.port}\n")
+            file.write(f"Host {name}\nPort {board.port}\n{options}\n")
             known.write(f"[127.0.0.1]:{board.port} {(tmp_path / 'host.pub').read_text()}")
         return board
 
@@ -177,3 +181,42 @@ def test_a_fleet_gives_each_suite_its_board_and_the_results_of_a_serial_run(proj
     assert project.run("suites/two.toml", hosts[0], "-k", "latency").says(
         "latency[gpu-fp32-dense]", "not the baseline's board"
     )
+
+
+def test_a_port_after_the_host_and_a_configured_remote_command(project, fleet):
+    board = fleet("a", options="Host *\nRemoteCommand tmux attach\nRequestTTY force")
+    status, output = project.cli("doctor", f"--host=127.0.0.1:{board.port}")
+    assert status == 0 and "agx-orin-64gb" in output
+
+
+@pytest.mark.parametrize(
+    ("host", "words"),
+    [
+        ("ci@bench:2222", ["-p", "2222", "--", "ci@bench"]),
+        ("[fe80::1%eth0]:22", ["-p", "22", "--", "fe80::1%eth0"]),
+        ("fe80::1", ["--", "fe80::1"]),
+        ("ssh://ci@bench:2222", ["--", "ssh://ci@bench:2222"]),
+        ("bench", ["--", "bench"]),
+    ],
+)
+def test_each_way_to_write_a_host(host, words):
+    assert ssh.command(host, "python3")[-len(words) - 1 : -1] == words
+
+
+@pytest.mark.skipif(not shutil.which("fish"), reason="needs: apt install fish")
+def test_a_fish_login_shell(project, fleet):
+    fleet("a", shell=shutil.which("fish"))
+    status, output = project.cli("doctor", "--host=a")
+    assert status == 0 and "agx-orin-64gb" in output
+
+
+def test_the_end_of_one_worker_spares_the_others_under_control_master(project, fleet):
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:  # a socket's path has a length limit
+        fleet("a", options=f"ControlMaster auto\nControlPath {short}/socket")
+        machine = Machine(Workshop(Progress(print)), "a")
+        with machine.start(project.root / "log", 60) as first, machine.start(project.root / "log", 60) as second:
+            first.call("identify")
+            second.call("identify")
+            assert not os.listdir(short)
+            first.close()
+            assert second.call("identify")["jetson"]

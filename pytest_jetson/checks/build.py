@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from typing import Iterator
 
-from ..records.measurement import USERS_ENGINE, Build
+from ..records.measurement import Build, Measurement
 from ..suite import schema
 from ..suite.matrix import Variant
+from .precision import judge_precision, unknown_fact
 from .verdict import Details, Verdict, counted, short, worst_of
 
 
@@ -19,39 +20,17 @@ def fallback_reasons(build: Build, most: int = 3) -> list[str]:
     ]
 
 
-def _unknown(fact: str, key: str, imported: bool) -> Verdict:
-    mend = (
-        "import the run's --verbose log and --exportLayerInfo file too"
-        if imported
-        else f"build.{key} cannot be checked here"
-    )
-    return Verdict("unchecked", f"{fact} is unknown; {mend}", ("build", key))
-
-
-def _precision(build: Build, precision: str, least: int, imported: bool) -> Iterator[Verdict]:
-    if precision in ("fp32", "tf32"):
-        # TF32 cannot be forced, and its tensors read as fp32. A ready-made engine could be anything, though.
-        narrow = {name: n for name, n in (build.precisions or {}).items() if name in ("fp16", "bf16", "int8", "fp8")}
-        if narrow and least and build.route == USERS_ENGINE:
-            yield Verdict(
-                "failed", f"the engine is not {precision}: it has {', '.join(narrow)} layers", ("build", "engine")
-            )
-        return
-    found = (build.precisions or {}).get(precision, 0)
-    if found >= least:
-        return
-    if build.precisions is None or build.precisions.get("unknown"):
-        yield _unknown("the precision of the engine's layers", "min_precision_layers", imported)
-    else:
-        headline = f"the engine has {counted(found, precision + ' layer')} (min_precision_layers {least})"
-        yield Verdict("failed", headline, ("build", "min_precision_layers"))
-
-
 def _placement(build: Build, core: int, spec: schema.Build, imported: bool) -> Iterator[Verdict]:
     if build.dla_layers == 0:
         yield Verdict("failed", "no compute runs on DLA: every layer fell back to the GPU", ("matrix", "target"))
     elif build.dla_layers is None:
-        yield _unknown("what runs on DLA", "max_gpu_layers", imported)
+        yield unknown_fact("what runs on DLA", "max_gpu_layers", imported)
+    elif build.dla_products == 0:
+        headline = f"no convolution or product runs on DLA: all {build.products} fell back to the GPU"
+        yield Verdict("failed", headline, ("matrix", "target"))
+    elif build.products and build.dla_products is None:
+        headline = "whether any convolution or product runs on DLA is unknown: the GPU's layers do not name theirs"
+        yield Verdict("unchecked", headline, ("matrix", "target"))
     if build.dla_cores_woken and core not in build.dla_cores_woken:
         headline = f"DLA core {core} was asked for, but core {build.dla_cores_woken[0]} woke"
         yield Verdict("failed", headline, ("matrix", "target"))
@@ -60,9 +39,37 @@ def _placement(build: Build, core: int, spec: schema.Build, imported: bool) -> I
         ("max_dla_subgraphs", build.dla_subgraphs, spec.max_dla_subgraphs, "DLA subgraphs"),
     ):
         if limit is not None and found is None:
-            yield _unknown(f"the number of {noun}", key, imported)
+            yield unknown_fact(f"the number of {noun}", key, imported)
         elif limit is not None and found is not None and found > limit:
             yield Verdict("failed", f"{found} {noun} ({key} {limit})", ("build", key))
+
+
+def _sparsity(build: Build, least: int, imported: bool) -> Iterator[Verdict]:
+    chosen = build.sparse_chosen
+    if chosen is not None and chosen >= least:
+        return
+    if chosen is None or build.dla_layers:  # nothing shows which kernels DLA chose
+        yield unknown_fact("the number of sparse kernels", "min_sparse_layers", imported)
+        return
+    headline = f"the builder chose {counted(chosen, 'sparse kernel')} (min_sparse_layers {least})"
+    why = [("why", "it keeps a dense kernel wherever that times faster")] if build.sparse_eligible else []
+    yield Verdict("failed", headline, ("build", "min_sparse_layers"), why)
+
+
+def dla_figure(build: Build) -> str:
+    """How much runs on DLA, in a few words. Rounding never makes it all or nothing."""
+    share = build.dla_share
+    if share is None and build.gpu_layers == 0:
+        share = 1
+    if share is None and build.gpu_layers:
+        return f"{counted(build.gpu_layers, 'layer')} on the GPU"
+    if share is None:
+        return "DLA share unknown"
+    if 0 < share < 0.01:
+        return "<1% on DLA"
+    if 0.99 < share < 1:
+        return ">99% on DLA"
+    return f"{share:.0%} on DLA"
 
 
 def describe(build: Build, variant: Variant) -> Details:
@@ -76,6 +83,9 @@ def describe(build: Build, variant: Variant) -> Details:
         details.append(
             ("DLA", f"subgraphs {known(build.dla_subgraphs)}, compute layers on the GPU {known(build.gpu_layers)}")
         )
+        if build.dla_products is not None:
+            products = f"{build.dla_products} of {build.products} convolutions and products"
+            details.append(("DLA", f"{products}; by multiply-adds, {dla_figure(build)}"))
         details += [("fallback", reason) for reason in fallback_reasons(build)]
     if variant.sparse:
         counts = map(known, (build.sparse_pruned, build.sparse_eligible, build.sparse_chosen))
@@ -85,23 +95,22 @@ def describe(build: Build, variant: Variant) -> Details:
     return details + [("warning", short(warning, 160)) for warning in build.warnings[:2]]
 
 
-def judge_build(build: Build, variant: Variant, spec: schema.Build, imported: bool) -> Verdict:
+def judge_build(measurement: Measurement, variant: Variant, spec: schema.Build, baseline: Build | None) -> Verdict:
+    build = measurement.build
+    assert build is not None
+    imported = measurement.source == "imported"
     verdicts: list[Verdict] = []
+    figures = [f"{build.engine_mb:.3g} MB"] if build.engine_mb else []
     if variant.dla_core is not None:
         verdicts += _placement(build, variant.dla_core, spec, imported)
-    verdicts += _precision(build, variant.precision, spec.min_precision_layers, imported)
+        figures.append(dla_figure(build))
     if variant.sparse and spec.min_sparse_layers:
-        if build.sparse_chosen is None:
-            verdicts.append(_unknown("the number of sparse kernels", "min_sparse_layers", imported))
-        elif build.sparse_chosen < spec.min_sparse_layers:
-            headline = (
-                f"the builder chose {counted(build.sparse_chosen, 'sparse kernel')} "
-                f"(min_sparse_layers {spec.min_sparse_layers})"
-            )
-            why = [("why", "it keeps a dense kernel wherever that times faster")] if build.sparse_eligible else []
-            verdicts.append(Verdict("failed", headline, ("build", "min_sparse_layers"), why))
-    verdict = worst_of(verdicts)
+        verdicts += _sparsity(build, spec.min_sparse_layers, imported)
+    # It comes last, so that a drift, which may be accepted, never stands for a failure that may not.
+    precision = judge_precision(measurement, variant, spec.min_precision_layers, baseline)
+    verdict = worst_of([*verdicts, precision])
     verdict.headline = verdict.headline or "built as asked"
     verdict.details += describe(build, variant)
-    verdict.figure = f"{build.engine_mb:.3g} MB" if build.engine_mb else ""
+    verdict.figure = ", ".join(figures)
+    verdict.advice = precision.advice
     return verdict

@@ -11,23 +11,41 @@ from .verdict import Details, ms, short
 
 VERSIONS = {"tensorrt": "TensorRT", "l4t": "L4T", "jetpack": "JetPack", "cuda": "CUDA", "onnxruntime": "ONNX Runtime"}
 ENQUEUE_BOUND = 0.8  # as in trtexec
+CAP_TOLERANCE = 0.03  # going to Super moves the GPU cap of the mode "15W" from 625 to 612 MHz
 _WORTH_NAMING = 0.1  # of all the time that layers gained
 
 
-def _differing(old: Mapping[str, Any], new: Mapping[str, Any], unit: str = "") -> list[str]:
+def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """Only what is known on both sides can differ."""
     return [
-        f"{name} {old[name]} -> {new[name]}{unit}".strip()
+        f"{name} {old[name]} -> {new[name]}".strip()
         for name in old
         if old[name] is not None and new.get(name) is not None and old[name] != new[name]
     ]
 
 
+def _cap_changes(old: Environment, new: Environment, slight: bool) -> list[str]:
+    found = []
+    for name, before in old.clock_caps_mhz.items():
+        after = new.clock_caps_mhz.get(name, before)
+        is_slight = abs(after - before) <= CAP_TOLERANCE * before
+        if after != before and is_slight == slight:
+            found.append(f"{name} clock cap {before} -> {after} MHz")
+    return found
+
+
+def slight_cap_changes(old: Environment, new: Environment) -> list[str]:
+    """A note on clock caps that moved too little to rule out a comparison, if any did."""
+    changes = _cap_changes(old, new, slight=True)
+    if not changes:
+        return []
+    return [f"compared although a clock cap moved by up to {CAP_TOLERANCE:.0%}: {', '.join(changes)}"]
+
+
 def clock_changes(old: Environment, new: Environment) -> list[str]:
     """The differences that make two timings not comparable, apart from the power mode."""
     locks = [{"clocks": {True: "locked", False: "unlocked", None: None}[side.clocks_locked]} for side in (old, new)]
-    caps = [{f"{name} clock cap": cap for name, cap in side.clock_caps_mhz.items()} for side in (old, new)]
-    return _differing(locks[0], locks[1]) + _differing(caps[0], caps[1], " MHz")
+    return _differing(locks[0], locks[1]) + _cap_changes(old, new, slight=False)
 
 
 def board_changes(old: Environment, new: Environment) -> list[str]:
@@ -92,11 +110,17 @@ def culprits(old: Measurement, new: Measurement, most: int = 3) -> list[Change]:
     return [change for change in changes[:most] if change.gain_ms >= least]
 
 
+def is_enqueue_bound(measurement: Measurement) -> bool:
+    enqueue = measurement.typical("enqueue_ms")
+    median = measurement.typical("median_ms")
+    return bool(enqueue and median and enqueue > ENQUEUE_BOUND * median)
+
+
 def conditions(measurement: Measurement) -> list[str]:
     """What makes one timing say less about its engine."""
     found, rounds = [], measurement.timing.rounds if measurement.timing else []
     enqueue, median = measurement.typical("enqueue_ms"), measurement.typical("median_ms")
-    if enqueue and median and enqueue > ENQUEUE_BOUND * median:
+    if enqueue and median and is_enqueue_bound(measurement):
         mend = (
             "on DLA, the wait may be booked as enqueue time"
             if measurement.variant.startswith("dla")
@@ -158,5 +182,5 @@ def explain(old: Measurement, new: Measurement, slower: bool) -> Details:
                 ", ".join(f"{role} {then[role]:.3g} -> {now[role]:.3g} ms" for role in now if then[role] or now[role]),
             )
         )
-    details += [("note", text) for text in conditions(new)]
+    details += [("note", text) for text in slight_cap_changes(before, after) + conditions(new)]
     return details + [("note", f"before: {text}") for text in conditions(old) if not conditions(new)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..records.measurement import Environment, Measurement
-from .explain import clock_changes, explain
+from .explain import clock_changes, explain, slight_cap_changes
 from .gate import LONE_ROUND_ALLOWANCE, LatencyVerdict, judge_latency
 from .verdict import Details, Verdict, change, counted, ms, percent
 
@@ -64,6 +64,7 @@ def judge_against(current: Measurement, baseline: Measurement, tolerance: float,
         headline = f"inconclusive: {change(found.ratio)} against {title} is too noisy to decide {limit}; {mend}"
         return Verdict("unchecked", headline, KEY, details, figure)
     advice = [f"against {title}: {change(found.ratio)}"] if title != "its baseline" else []
+    advice += slight_cap_changes(baseline.environment, current.environment)
     if found.status == "improved":
         advice.append(f"{1 - found.ratio:.1%} faster than {title}; keep the gain with --jetson-update")
     return Verdict("passed", f"{change(found.ratio)} against {title} {limit}", KEY, details, figure, advice)

@@ -133,6 +133,7 @@ class Dataset:
                 port.spec.image
                 and purpose == "data"
                 and not port.spec.calibration
+                and files
                 and not any(f.suffix.lower() in IMAGES for f in files)
             ):
                 raise JetsonError(

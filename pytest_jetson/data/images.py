@@ -55,7 +55,7 @@ class Preprocessor:
                 image = (ImageOps.exif_transpose(opened) or opened).convert(mode)
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise JetsonError(f"{shown(path)} cannot be read as an image: {error}") from None
-        bilinear = Image.Resampling.BILINEAR
+        bilinear = getattr(Image, "Resampling", Image).BILINEAR  # JetPack 6 has Pillow 9.0, which lacks the enum
         if self.spec.resize == "letterbox":
             ratio = min(self.width / image.width, self.height / image.height)
             inner = image.resize((max(1, round(image.width * ratio)), max(1, round(image.height * ratio))), bilinear)

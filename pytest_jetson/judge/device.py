@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Sequence
 
-from ..devices import DEVICES, MODULES, covers
+from ..devices import DEVICES, MODULES, UNKNOWN_JETSON, covers
 from ..errors import UsageError, nearest
 from ..files import shown
 from ..measure.machine import Machine
@@ -70,7 +70,7 @@ def _replayed(options: Options, asked: str | None) -> Device:
 def _jetson_module(machine: Machine, asked: str | None) -> str:
     found = machine.identity["environment"]["module"] or machine.survey("tensorrt").environment.module
     if not asked or covers(asked, found):
-        return str(found or "unknown-jetson")
+        return str(found or UNKNOWN_JETSON)
     if asked in MODULES and (not found or covers(found, asked)):
         return asked  # a container hides the module, and the user knows it
     raise UsageError(f"--device={asked}, but {machine.host or 'this'} is a Jetson {found}")

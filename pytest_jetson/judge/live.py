@@ -14,7 +14,7 @@ from ..checks.limits import wants_classes
 from ..checks.scoring import Scorer
 from ..checks.verdict import Verdict, change, counted, ms
 from ..data.labels import read_labels
-from ..devices import is_family
+from ..devices import missing_dla
 from ..errors import JetsonError
 from ..files import shown
 from ..measure.child import ChildError
@@ -29,6 +29,8 @@ from .trial import Stop, Trial
 
 ROUNDS_WITHOUT_BASELINE = 4
 ROUNDS_FOR_A_LIMIT = 3
+# ONNX Runtime has no CPU kernels for these, and its optimiser makes an invalid graph of fp8 up to 1.23.
+ONLY_EMULATED = ("bf16", "tf32", "fp8")
 
 
 def now() -> str:
@@ -76,30 +78,36 @@ class LiveTrial(Trial):
         if self._is_ours or not self.bench.run.path(self.place).exists():
             self.bench.run.write(self.place, self.measurement, tensors)
 
-    def _not_offered(self) -> str | None:
-        """What the silicon could do, but the software here does not."""
-        variant, environment = self.variant, self.environment
+    def _why_not_here(self) -> Verdict | None:
+        """A variant that this silicon or software cannot run skips. DLA that should be there, and is not, does not."""
+        variant = self.variant
+        environment = self.environment
+        impossible = self.impossible(environment.compute_capability)
+        if impossible:
+            return Verdict("skipped", impossible, ("matrix",))
         if variant.target == "cpu":
-            return "ONNX Runtime cannot run TensorRT plugins" if self.suite.document.model.plugins else None
-        if variant.dla_core is not None and variant.dla_core >= (environment.dla_cores or 0):
-            module = "" if is_family(environment.module) else f", though {environment.module} has {variant.target}"
-            return f"TensorRT {environment.tensorrt} offers {counted(environment.dla_cores or 0, 'DLA core')}{module}"
+            model = self.suite.document.model
+            if model.plugins or (model.reference and self.graphs.source.facts["plugins"]):
+                return Verdict("skipped", "ONNX Runtime cannot run TensorRT plugins", ("matrix",))
+            return None
+        offered = environment.dla_cores or 0
+        if variant.dla_core is not None and variant.dla_core >= offered:
+            missing = missing_dla(environment.module, environment.tensorrt, offered)
+            return Verdict("unchecked", f"{missing}; pytest-jetson doctor says how to mend it", ("matrix", "target"))
         if not self.machine.survey("tensorrt").offers.get(variant.precision, True):
-            return f"TensorRT {environment.tensorrt} has no {variant.precision}"
+            return Verdict("skipped", f"TensorRT {environment.tensorrt} has no {variant.precision}", ("matrix",))
         return None
 
     def admit(self) -> None:
-        reason = self.impossible(self.environment.compute_capability) or self._not_offered()
-        if reason and self.baseline:
+        verdict = self._why_not_here()
+        if verdict and self.baseline:
             raise JetsonError(
-                (
-                    f"has a baseline, but can no longer run: {reason}; if that is expected, "
-                    f'write skip = "reason" in an [[override]]'
-                ),
+                f"has a baseline, but can no longer run: {verdict.headline}; if that is expected, "
+                'write skip = "reason" in an [[override]]',
                 ("matrix", "target"),
             )
-        if reason:
-            raise Stop(Verdict("skipped", reason, ("matrix",)))
+        if verdict:
+            raise Stop(verdict)
 
     def failure(self, error: JetsonError, check: str) -> Verdict:
         verdict = super().failure(error, check)
@@ -191,7 +199,7 @@ class LiveTrial(Trial):
         return verdict
 
     def _take_rounds(self, wanted: Callable[[Timing], bool]) -> Measurement:
-        if self.variant.target == "cpu" and self.variant.precision in ("bf16", "tf32"):
+        if self.variant.target == "cpu" and self.variant.precision in ONLY_EMULATED:
             self.built().verdicts["timing"] = "skipped"
             raise Stop(Verdict("skipped", f"{self.variant.precision} is only emulated on cpu, so it is not timed"))
         measurement = self.built()

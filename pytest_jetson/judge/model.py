@@ -55,8 +55,14 @@ def _fit_inputs(bench: Bench, suite: Suite) -> Iterator[str]:
 
 def _judge(bench: Bench, suite: Suite) -> Verdict:
     model, details, failures = suite.document.model, [], []
+    notes: list[str] = []
     for key in (key for key in ("url", "factory", *_FILES) if getattr(model, key)):
         source = bench.sources(suite).get(key)
+        notes += source.notes
+        if source.refusal and not any(table.build.engine for table in (suite.document, *suite.document.override)):
+            failures.append(Verdict("failed", str(source.refusal), source.refusal.key))
+        if source.plugin_advice and not model.reference:
+            notes.append(source.plugin_advice)
         layers: dict[str, bool] = source.facts["sparse"]
         dense = [name for name, sparse in layers.items() if not sparse]
         size, sparsity = (
@@ -80,7 +86,7 @@ def _judge(bench: Bench, suite: Suite) -> Verdict:
         )
     for plugin in model.plugins if bench.live and bench.device.module != "cpu" else ():
         require(suite.file(plugin))
-    doubts = list(dict.fromkeys(_fit_inputs(bench, suite)))
+    doubts = list(dict.fromkeys([*notes, *_fit_inputs(bench, suite)]))
     for index, override in enumerate(suite.document.override):
         if not any(selects(override.when, v) for v in (*suite.variants, *suite.variants_on("cpu"))):
             doubts.append(f"the override at {suite.where(('override', index))} matches no variant of the matrix")

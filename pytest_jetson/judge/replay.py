@@ -9,6 +9,7 @@ from ..checks.limits import scoring_digest
 from ..checks.verdict import Verdict
 from ..errors import JetsonError
 from ..files import lfs_oid
+from ..records.engine_facts import product_precisions
 from ..records.measurement import Accuracy, Environment, Measurement
 from ..records.store import UNKNOWN, Place, unpack
 from ..worker.protocol import digest
@@ -99,8 +100,12 @@ class ReplayedTrial(Trial):
         return Stop(Verdict("unchecked", f"{origin}the recording holds no {what}; {RECORD}"))
 
     def built(self) -> Measurement:
-        if not self.recording.build:
+        build = self.recording.build
+        if not build:
             raise self._lacks("build")
+        if build.product_precisions is None:  # an older recording lacks them, but has the layers
+            on_dla = self.variant.dla_core is not None
+            build.product_precisions = product_precisions(self.recording.layers, on_dla, work={})
         return self.recording
 
     def timed(self) -> Measurement:

@@ -137,8 +137,8 @@ class Trial:
 
     def build(self) -> Verdict:
         measurement = self.built()
-        assert measurement.build is not None
-        verdict = judge_build(measurement.build, self.variant, self.settings.build, measurement.source == "imported")
+        baseline = None if self.bench.options.update else self.baseline
+        verdict = judge_build(measurement, self.variant, self.settings.build, baseline.build if baseline else None)
         verdict.details += self.reproduce() if verdict.failed else []
         return verdict
 
@@ -214,7 +214,15 @@ class Trial:
         known = self.known
         found: dict[str, Any] = {}
         if known and check == "build" and known.build:
-            names = ("engine_mb", "memory_mb", "dla_subgraphs", "gpu_layers", "sparse_eligible", "sparse_chosen")
+            names = (
+                "engine_mb",
+                "memory_mb",
+                "dla_share",
+                "dla_subgraphs",
+                "gpu_layers",
+                "sparse_eligible",
+                "sparse_chosen",
+            )
             found = {name: getattr(known.build, name) for name in names}
         elif known and check == "accuracy" and known.accuracy:
             found = accuracy_figures(known.accuracy)

@@ -14,6 +14,7 @@ from ..errors import JetsonError
 from ..files import require, sha256
 from ..records import codec, layers
 from ..records.buildlog import BuildLog
+from ..records.engine_facts import Work, summarise
 from ..records.measurement import USERS_ENGINE, Build, Layer, Round
 from ..worker.protocol import Arrays, Job, Message, digest, join_batches, rounded
 from .child import Child, ChildError
@@ -21,7 +22,7 @@ from .fingerprint import QUANTISED
 from .graphs import Graphs
 from .machine import Machine
 from .runner import Runner
-from .trtexec_options import trtexec_options
+from .trtexec_options import ONLY_STRONGLY_TYPED, trtexec_options
 from .workshop import Entry
 
 T = TypeVar("T")
@@ -80,6 +81,8 @@ class Engine:
         by_us = route in ("converted graph", "emulated") and self.variant.precision in QUANTISED and not graphs.qdq_key
         if by_us or route == "calibrator":
             build.calibration = graphs.calibration_note()
+        if by_us and graph:
+            build.quantised_layers = graph.facts["precisions"].get(self.variant.precision, 0)
         return build
 
 
@@ -95,7 +98,7 @@ class CpuEngine(Engine):
                 return {}
 
         self.graphs.workshop.entry("facts", ("loads", emulation.key), loads, (f"loading {self.graphs.title}", None))
-        build = self._facts("emulated", self.graphs.given)
+        build = self._facts("emulated", emulation)
         build.precisions = emulation.facts.get("precisions")
         unused = [key for key in ("engine", "calibration_cache") if getattr(self.settings.build, key)]
         self.notes = [f"build.{key} is for TensorRT; this result is of the ONNX model" for key in unused]
@@ -106,7 +109,7 @@ class CpuEngine(Engine):
 
     def time_round(self) -> tuple[Round, Message]:
         graph = self.graphs.converted("timing")
-        with self._start() as child:
+        with self.machine.start(self.graphs.log, self.settings.build.timeout_s, for_onnx_runtime=True) as child:
             job = Job("cpu", self._place(child, graph))
             reply, _ = self.machine.with_batch(
                 child, "time", self.timing_batch, job=asdict(job), round_s=self.round_s, graph=False
@@ -117,7 +120,12 @@ class CpuEngine(Engine):
 class TensorRTEngine(Engine):
     backend = "tensorrt"
     job: Job
+    inspected: str | None = None  # the inspector's JSON, as TensorRT wrote it
     _folder = "."  # of its cache entry, on the worker's machine
+
+    @property
+    def _is_strongly_typed(self) -> bool:
+        return self.variant.precision in ONLY_STRONGLY_TYPED or not self.machine.survey(self.backend).offers["flags"]
 
     def _route(self) -> tuple[str, Entry | None]:
         """How this TensorRT's users get this precision, and the graph that they give it."""
@@ -135,20 +143,20 @@ class TensorRTEngine(Engine):
             return "calibration cache", graphs.fp32
         if precision in ("fp32", "tf32"):
             return "flags", graphs.fp32
-        if not flags or precision == "fp8":
+        if self._is_strongly_typed:
             return "Q/DQ model" if graphs.qdq_key else "converted graph", graphs.converted("engine")
         if precision != "int8":
             return "flags", graphs.fp32
         if graphs.qdq_key and self.variant.dla_core is None:
             return "Q/DQ model", graphs.given
         if graphs.qdq_key:
-            self.notes = [f"DLA takes no Q/DQ before TensorRT 11, so model.{graphs.qdq_key} was not used"]
+            self.notes = [f"DLA takes no Q/DQ before TensorRT 11, so those of model.{graphs.qdq_key} were not used"]
         return "calibrator", graphs.fp32
 
     def _job(self, route: str, graph: Entry | None) -> tuple[Job, dict[str, Path], list[Path]]:
         """The job, and the files that it still needs paths for."""
         graphs, variant, build = self.graphs, self.variant, self.settings.build
-        strongly_typed = variant.precision == "fp8" or not self.machine.survey(self.backend).offers["flags"]
+        strongly_typed = self._is_strongly_typed
         kept = graphs.kept(graph) if graph and not strongly_typed and variant.precision != "fp32" else {}
         job = Job(
             self.backend,
@@ -200,11 +208,14 @@ class TensorRTEngine(Engine):
             placed: dict[str, Any] = {key: self.machine.place(child, path) for key, path in files.items()}
             placed["plugins"] = [self.machine.place(child, path) for path in plugins]
             self.job = replace(job, graph=self._place(child, graph) if graph else "", **placed)
-            self.graph, self.trtexec_options = graph.key if graph else None, trtexec_options(self.job)
+            self.graph = graph.key if graph else None
+            version = self.machine.survey(self.backend).environment.tensorrt
+            self.trtexec_options = trtexec_options(self.job, version or "")
             with self.progress.step(f"building {self.graphs.title}"):
                 limit_gb = self.graphs.workshop.cache_gb
                 reply = child.call("build", job=asdict(self.job), again=again, limit_gb=limit_gb)
         self._folder = reply["folder"]
+        self.inspected = reply["layers"]
         if reply["fresh"]:
             self.progress.work["builds"] += 1
         else:
@@ -212,6 +223,13 @@ class TensorRTEngine(Engine):
                 log.writelines(f"{line}\n" for line in ["The log of the cached engine's build:", *reply["log"]])
         build = self._facts(route, graph)
         return build, self._read(reply, build)
+
+    def _work(self, build: Build) -> Work:
+        """Of the graph whose node names the engine's layers carry."""
+        if build.route == USERS_ENGINE and self.variant.dla_core is None:
+            return {}  # not worth preparing a graph for
+        graph = self.graphs.given if build.route == "Q/DQ model" else self.graphs.fp32
+        return dict(graph.facts["work"])
 
     def _read(self, reply: Message, build: Build) -> list[Layer]:
         on_dla = self.variant.dla_core is not None
@@ -224,7 +242,7 @@ class TensorRTEngine(Engine):
         log.apply(build, on_dla)
         with contextlib.suppress(ValueError):
             found = layers.from_inspector(json.loads(reply["layers"] or "", strict=False))
-        layers.summarise(found, build, on_dla)
+        summarise(found, build, on_dla, self._work(build))
         if on_dla and build.dla_layers != 0:
             build.dla_cores_woken = self._ask("wake")["cores"]
         return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 from pathlib import Path
@@ -17,6 +18,7 @@ from ..files import shown
 from ..suite.matrix import Variant
 from ..suite.schema import Settings
 from ..worker.protocol import Arrays, Job, Message, read_batches, usable_cores, write_frame
+from .child import ChildError
 from .fingerprint import QUANTISED, Fingerprints, source_keys
 from .machine import Machine
 from .runner import Runner
@@ -32,13 +34,22 @@ class Graphs:
     ) -> None:
         self.sources, self.suite, self.workshop = sources, sources.suite, sources.workshop
         self.variant, self.settings, self._prints, self._host, self.log = variant, settings, prints, host, log
-        self._own, self.qdq_key = source_keys(self.suite, variant)
+        self._own, self._declared_qdq = source_keys(self.suite, variant)
         self.pruned_here = variant.sparse and self._own != "sparse_path"
         self.title = f"{self.suite.name} {variant.id}"
 
     @property
     def source(self) -> Source:
         return self.sources.get(self._own)
+
+    @property
+    def qdq_key(self) -> str | None:
+        """The `[model]` key of the user's Q/DQ model for this variant. It may be the very model."""
+        if self._declared_qdq:
+            return self._declared_qdq
+        if self.source.facts["quantised"] == self.variant.precision and not self.pruned_here:
+            return self._own
+        return None
 
     @functools.cached_property
     def ports(self) -> list[signature.Port]:
@@ -57,8 +68,10 @@ class Graphs:
         """DLA takes static shapes alone."""
         return self.settings.build.profile if self.variant.dla_core is None else {}
 
-    def _base(self, source: Source, prune: bool) -> Entry:
+    def _base(self, source: Source, prune: bool, keep_qdq: bool = False) -> Entry:
         model = self.suite.document.model
+        if source.refusal and not self.settings.build.engine:
+            raise source.refusal
         if prune and not source.facts["sparse"]:
             raise JetsonError(
                 "the model has no Conv, MatMul or Gemm weights that 2:4 applies to", ("matrix", "sparsity")
@@ -70,6 +83,7 @@ class Graphs:
                 f"{shown(source.path)} takes {names}, but the fp32 model takes {list(shapes)}", ("model",)
             )
         request = {"outputs": model.outputs, "shapes": shapes, "prune": prune, "dense_layers": model.dense_layers}
+        request["strip"] = bool(source.facts["quantised"] and not keep_qdq and not source.refusal)
         return self.workshop.entry(
             "models",
             (source.key, request),
@@ -79,7 +93,7 @@ class Graphs:
 
     @functools.cached_property
     def fp32(self) -> Entry:
-        """Cut, with its shapes pinned, and pruned if the variant is sparse."""
+        """Cut, without Q/DQ, with its shapes pinned, and pruned if the variant is sparse."""
         return self._base(self.source, self.pruned_here)
 
     @functools.cached_property
@@ -88,11 +102,11 @@ class Graphs:
         if not self.qdq_key:
             return self.fp32
         source = self.sources.get(self.qdq_key)
-        if not source.facts["quantised"]:
+        if not (source.facts["quantised"] or source.refusal):
             raise JetsonError(
                 f"{shown(source.path)} has no DequantizeLinear node; give a Q/DQ model", ("model", self.qdq_key)
             )
-        return self._base(source, False)
+        return self._base(source, False, keep_qdq=True)
 
     def kept(self, graph: Entry, more: Sequence[str] = ()) -> Message:
         """The nodes that `keep_fp32` names, and their outputs."""
@@ -136,15 +150,15 @@ class Graphs:
     def _ranges(self) -> Entry:
         # Entropy calibration is made for int8's even steps; fp8's are not even.
         method = self.settings.build.calibrator if self.variant.precision == "int8" else "minmax"
-        path = str(self.fp32.graph)
-        return self.workshop.entry(
-            "ranges",
-            (self.fp32.key, self._data_key(self.calibration_data, "calibration"), method),
-            lambda folder: self.workshop.call(
-                "calibrate", path=path, batches=str(self.calibration_batches()), method=method, folder=str(folder)
-            ),
-            (f"calibrating {self.title}", "calibrations"),
-        )
+        request = {"method": method, "for_dla": self.variant.dla_core is not None}
+
+        def make(folder: Path) -> Message:
+            files = {"path": self.fp32.graph, "batches": self.calibration_batches(), "folder": folder}
+            with self._in_onnx_runtime():
+                return self.workshop.call("calibrate", None, **{k: str(path) for k, path in files.items()}, **request)
+
+        key = (self.fp32.key, self._data_key(self.calibration_data, "calibration"), request)
+        return self.workshop.entry("ranges", key, make, (f"calibrating {self.title}", "calibrations"))
 
     def converted(self, purpose: str, more_kept: Sequence[str] = ()) -> Entry:
         """`purpose` is "engine", "emulation" or "timing"."""
@@ -155,6 +169,7 @@ class Graphs:
             purpose = "engine"
         ranges = self._ranges() if precision in QUANTISED and not self.qdq_key else None
         request = {"precision": precision, "keep": self.kept(self.given, more_kept)["nodes"], "purpose": purpose}
+        request["for_dla"] = ranges is not None and self.variant.dla_core is not None
         files = {"path": str(self.given.graph), "ranges": ranges and ranges.facts["ranges"]}
         return self.workshop.entry(
             "models",
@@ -163,13 +178,24 @@ class Graphs:
             (f"converting {self.title}", "conversions"),
         )
 
+    @contextlib.contextmanager
+    def _in_onnx_runtime(self) -> Iterator[None]:
+        """Where ONNX Runtime stumbles on a plugin, its own message names no cure."""
+        try:
+            yield
+        except ChildError as error:
+            advice = self.source.plugin_advice
+            if advice and str(error).startswith("ONNX Runtime cannot load"):
+                raise JetsonError(f"ONNX Runtime cannot load the model: {advice}", ("model",)) from None
+            raise
+
     def on_cpu(self, graph: Entry, emulation: bool = False) -> Runner:
         """Run a graph on the host. ONNX Runtime's optimiser would undo rounding and Q/DQ."""
         optimise = not (self.source.facts["quantised"] or (emulation and self.variant.precision != "fp32"))
-        child = self._host.start(self.log, self.settings.build.timeout_s)
-        return Runner(
-            self._host, child, Job("cpu", str(graph.graph), optimise=optimise, lanes=min(usable_cores(), _MOST_LANES))
-        )
+        child = self._host.start(self.log, self.settings.build.timeout_s, for_onnx_runtime=True)
+        job = Job("cpu", str(graph.graph), optimise=optimise, lanes=min(usable_cores(), _MOST_LANES))
+        with self._in_onnx_runtime():
+            return Runner(self._host, child, job)
 
     def references(self, unpruned: bool = False) -> Iterator[Arrays]:
         """The fp32 outputs of each batch of the data."""

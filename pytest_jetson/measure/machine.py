@@ -7,7 +7,7 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Sequence
 
 from ..errors import UsageError
 from ..files import sha256
@@ -39,15 +39,17 @@ class Machine:
         self._surveys: dict[str, Survey] = {}
         self._lost_at: float | None = None
 
-    def _spawn(self, log: Path, timeout_s: float) -> Child:
+    def _spawn(self, log: Path, timeout_s: float, prefix: Sequence[str] = ()) -> Child:
         progress = self.workshop.progress
         if self.host:
             return Child(ssh.command(self.host, self.python), log, progress, timeout_s, shipment=ssh.shipment())
         environment = {"PYTEST_JETSON_CACHE": str(self.workshop.cache.root)}
-        return Child([self.python, str(ssh.WORKER / "launch.py")], log, progress, timeout_s, environment)
+        return Child([*prefix, self.python, str(ssh.WORKER / "launch.py")], log, progress, timeout_s, environment)
 
-    def start(self, log: Path, timeout_s: float) -> Child:
+    def start(self, log: Path, timeout_s: float, for_onnx_runtime: bool = False) -> Child:
         self._reconnect()
+        if for_onnx_runtime and not self.host:
+            return self._spawn(log, timeout_s, self.workshop.launcher.prefix)
         return self._spawn(log, timeout_s)
 
     def lost(self) -> None:
@@ -73,7 +75,8 @@ class Machine:
                     self.workshop.progress.tick()
                     time.sleep(1)
 
-    def _ask(self, op: str, **request: Any) -> Message:
+    def ask(self, op: str, **request: Any) -> Message:
+        """One request to a worker of its own, for which no engine is needed."""
         try:
             with self.start(self.workshop.scratch / "machine.log", START_TIMEOUT_S) as child:
                 return child.call(op, **request)
@@ -85,7 +88,7 @@ class Machine:
         """What is known without loading TensorRT."""
         if self._identity is None:
             try:
-                self._identity = self._ask("identify")
+                self._identity = self.ask("identify")
             except ChildError as error:
                 where = f"--jetson-host={self.host}" if self.host else f"no worker starts under {self.python}"
                 raise UsageError(f"{where}: {error}. {error.detail}".strip()) from None
@@ -114,7 +117,7 @@ class Machine:
         failure = None
         for self.python in [own, *(p for p in candidates if self.host or os.path.exists(p))]:
             try:
-                return self._ask("probe", backend=backend)
+                return self.ask("probe", backend=backend)
             except ChildError as error:
                 # Another Python that does not even start, or lacks it too, says nothing new.
                 if error.kind != "absent" and (self.python == own or error.kind != "unstarted"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,44 @@ class Source:
     key: str  # stands for the file and its external data
     externals: dict[str, str]  # for a fingerprint
     facts: Message
+    named_by: str  # its key in `[model]`
+
+    @property
+    def _title(self) -> str:
+        return shown(self.path) if self.named_by.endswith("path") else f"the model from model.{self.named_by}"
+
+    @property
+    def refusal(self) -> JetsonError | None:
+        """Why no TensorRT builds it. Device cpu could run it, and must not be green."""
+        reason = self.facts["refusal"]
+        return JetsonError(f"{self._title} {reason}", ("model", self.named_by)) if reason else None
+
+    @property
+    def plugin_advice(self) -> str | None:
+        plugins = self.facts["plugins"]
+        if not plugins:
+            return None
+        cures = ["give its stored fp32 outputs as model.reference"]
+        if plugins["cut"]:
+            cures.insert(0, f"cut that off with model.outputs = {json.dumps(plugins['cut'], ensure_ascii=False)}")
+        operators = ", ".join(plugins["operators"][:5])
+        problem = f"{self._title} needs a TensorRT plugin ({operators}), so no reference can be computed"
+        return f"{problem}; {', or '.join(cures)}"
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of how the file is used."""
+        found = list(self.facts["doubts"])
+        if self.facts["exported_as"]:
+            found.append(
+                f"is {self.facts['exported_as']} already; the reference and the variants start from its weights in fp32"
+            )
+        if self.facts["quantised"] and not self.facts["refusal"] and "int8" not in self.named_by:
+            found.append(
+                f"is a Q/DQ model: {self.facts['quantised']} uses it as it is, and the reference and the other "
+                "variants use it without Q/DQ; if you have the float model, name this one as model.int8_path"
+            )
+        return [f"{self._title} {text}" for text in found]
 
 
 def _stamps(paths: list[str]) -> list[object]:
@@ -90,4 +129,4 @@ class Sources:
             for n, c in checksums.items()
             if folder is not None and not os.path.isabs(folder)
         }
-        return Source(path, content, externals, facts)
+        return Source(path, content, externals, facts, key)

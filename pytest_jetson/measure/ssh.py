@@ -12,6 +12,14 @@ from pathlib import Path
 from ..errors import UsageError
 
 QUIET_S = 30  # without a heartbeat for this long, the board kills the worker
+_OPTIONS = (
+    "BatchMode=yes",  # a prompt would hang a nightly job
+    "ControlMaster=no",  # were one worker's ssh the master, its end would cut the others off
+    "RemoteCommand=none",  # ssh refuses a command beside a configured one
+    "ConnectTimeout=15",
+    "ServerAliveInterval=5",
+    "ServerAliveCountMax=6",
+)
 
 # It is fixed text: nothing from a suite ever reaches the board's shell.
 _BOOTSTRAP = """
@@ -47,11 +55,22 @@ def shipment() -> bytes:
 
 def check_host(host: str) -> None:
     if not re.fullmatch(r"(ssh://)?(\w[\w.-]*@)?[\w\[][\w.:%\[\]-]*", host):
-        raise UsageError(f"--jetson-host: found {host!r}; write [user@]host, or a Host from your ssh config")
+        raise UsageError(f"--jetson-host: found {host!r}; write [user@]host[:port], or a Host from your ssh config")
+
+
+def _destination(host: str) -> list[str]:
+    """ssh would take `host:2222` for a name. An IPv6 address needs brackets to have a port."""
+    parts = re.fullmatch(r"(?P<user>[^@/]+@)?(?P<name>[^:@\[]+|\[[^\]]+\])(:(?P<port>\d+))?", host)
+    if not parts:
+        return ["--", host]
+    port = ["-p", parts["port"]] if parts["port"] else []
+    return [*port, "--", (parts["user"] or "") + parts["name"].strip("[]")]
 
 
 def command(host: str, python: str) -> list[str]:
-    """The user's own config, keys and host key checks apply. A prompt would hang a nightly job, so none is allowed."""
-    remote = shlex.join([python, "-c", f"exec({_BOOTSTRAP!r})", str(len(shipment())), str(QUIET_S)])
-    options = ["BatchMode=yes", "ConnectTimeout=15", "ServerAliveInterval=5", "ServerAliveCountMax=6"]
-    return ["ssh", "-T", *(word for option in options for word in ("-o", option)), "--", host, remote]
+    """The user's own config, keys and host key checks apply, apart from `_OPTIONS`."""
+    # In hex, because login shells disagree on what a backslash in quotes means.
+    program = f'exec(bytes.fromhex("{_BOOTSTRAP.encode().hex()}"))'
+    remote = shlex.join([python, "-c", program, str(len(shipment())), str(QUIET_S)])
+    options = [word for option in _OPTIONS for word in ("-o", option)]
+    return ["ssh", "-T", *options, *_destination(host), remote]

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 
 from ..worker.protocol import Job
 
-_FLAGS = {"fp16": ["--fp16"], "bf16": ["--bf16"], "int8": ["--int8", "--fp16"]}
+# The FP8 flag does nothing to a plain graph, and the BF16 flag leaves convolutions in TF32.
+ONLY_STRONGLY_TYPED = ("bf16", "fp8")
+_FLAGS = {"fp16": ["--fp16"], "int8": ["--int8", "--fp16"]}
 
 
 def _shapes(shapes: dict[str, list[int]]) -> str:
@@ -14,8 +17,8 @@ def _shapes(shapes: dict[str, list[int]]) -> str:
     return ",".join(f"{quoted[name]}:{'x'.join(map(str, shape))}" for name, shape in shapes.items())
 
 
-def trtexec_options(job: Job) -> list[str]:
-    """Files have plain names here, since a measurement holds no paths."""
+def trtexec_options(job: Job, tensorrt: str) -> list[str]:
+    """For that version of TensorRT. Files have plain names here, since a measurement holds no paths."""
     options = [f"--plugins={os.path.basename(path)}" for path in job.plugins]
     options += [] if job.dla_core is None else [f"--useDLACore={job.dla_core}"]
     if job.profile:
@@ -24,7 +27,7 @@ def trtexec_options(job: Job) -> list[str]:
         return ["--loadEngine=engine.plan", *options]
     options += ["--noTF32"] if job.precision == "fp32" else []
     if job.strongly_typed:
-        options += ["--stronglyTyped"] if job.precision == "fp8" else []
+        options += ["--stronglyTyped"] if job.precision in ONLY_STRONGLY_TYPED else []
     else:
         options += _FLAGS.get(job.precision, [])
     options += ["--calib=calibration.cache"] if job.calibrator else []
@@ -37,7 +40,8 @@ def trtexec_options(job: Job) -> list[str]:
     if job.keep_fp32:
         pinned = ",".join(f"{name}:fp32" for name in job.keep_fp32)
         options += ["--precisionConstraints=obey", f"--layerPrecisions={pinned}", f"--layerOutputTypes={pinned}"]
-        on_gpu = ",".join(f"{name}:GPU" for name in job.keep_fp32)
-        options += [f"--layerDeviceTypes={on_gpu}"] if job.dla_core is not None else []
+        # Before 8.6 trtexec lacks the option; there an fp32 layer falls back to the GPU by itself.
+        if job.dla_core is not None and not re.match(r"8\.[0-5]\.", tensorrt):
+            options.append("--layerDeviceTypes=" + ",".join(f"{name}:GPU" for name in job.keep_fp32))
     options += ["--adjustForDLA"] if job.strongly_typed and job.dla_core is not None else []
     return ["--onnx=model.onnx", *options]

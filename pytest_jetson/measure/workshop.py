@@ -12,17 +12,21 @@ import tempfile
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Callable, ContextManager
+from typing import Any, Callable, ContextManager, Sequence
 
 import platformdirs
 
 from .. import __version__
+from ..errors import JetsonError
+from ..files import sha256
 from ..worker.cache import Cache
 from ..worker.lock import hold
 from ..worker.protocol import Arrays, Message, digest
 from .child import Child
+from .offline_cores import Launcher, find_launcher
 from .progress import Progress
 
+_PACKAGE = Path(__file__).parent.parent
 _HOST_KINDS = ("facts", "factories", "models", "ranges", "batches", "references")
 _SPARE_S = 24 * 3600  # another session may be using what was touched since
 _TIMEOUT_S = 4 * 3600
@@ -60,7 +64,9 @@ class Workshop:
 
     @functools.cached_property
     def _tools(self) -> list[str]:
-        versions = [__version__]
+        """What makes the cache's entries. Our own code counts by content, as one version number has many commits."""
+        code = [*(_PACKAGE / "model").glob("*.py"), *(_PACKAGE / "data").glob("*.py"), _PACKAGE / "worker" / "cpu.py"]
+        versions = [__version__, *map(sha256, sorted(code))]
         for package in ("onnx", "onnxruntime", "pillow"):
             with contextlib.suppress(metadata.PackageNotFoundError):
                 versions.append(metadata.version(package))
@@ -72,16 +78,36 @@ class Workshop:
             return contextlib.nullcontext()
         return hold(self.lock, True, lambda event, text: self.progress.say(f"waiting: {text}") if text else None)
 
+    def _start(self, prefix: Sequence[str]) -> Child:
+        start = (
+            f"import sys; sys.path[0] = {str(_PACKAGE.parent)!r}; from pytest_jetson.model.service import main; "
+            f"del sys.path[0]; main()"
+        )
+        log = self.log or self.scratch / "model.log"
+        return Child([*prefix, sys.executable, "-c", start], log, self.progress, _TIMEOUT_S)
+
+    def _open_session(self, prefix: Sequence[str]) -> None:
+        with self._start(prefix) as child:
+            child.call("open_session")
+
+    @functools.cached_property
+    def launcher(self) -> Launcher:
+        """For every child on this machine that may load ONNX Runtime."""
+        return find_launcher(self._open_session)
+
+    def onnx_runtime_problem(self) -> str | None:
+        """Why no reference can be computed here, found by trying."""
+        if self.launcher.problem:
+            return self.launcher.problem
+        try:
+            self._open_session(self.launcher.prefix)
+        except JetsonError as error:
+            return f"ONNX Runtime, which computes the references, does not run: {error}"
+        return None
+
     def call(self, op: str, arrays: Arrays | None = None, **request: Any) -> Message:
         if not (self._child and self._child.alive):
-            package = str(Path(__file__).parent.parent.parent)
-            start = (
-                f"import sys; sys.path[0] = {package!r}; from pytest_jetson.model.service import main; "
-                f"del sys.path[0]; main()"
-            )
-            self._child = Child(
-                [sys.executable, "-c", start], self.log or self.scratch / "model.log", self.progress, _TIMEOUT_S
-            )
+            self._child = self._start(self.launcher.prefix)
         with self.out_of_the_way():
             return self._child.call(op, arrays, **request)
 

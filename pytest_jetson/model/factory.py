@@ -12,7 +12,7 @@ from typing import Any
 import onnx
 
 from ..worker.protocol import WorkerError
-from . import graph
+from . import files
 
 
 def _call(declaration: str) -> onnx.ModelProto:
@@ -27,7 +27,7 @@ def _call(declaration: str) -> onnx.ModelProto:
     if isinstance(made, bytes):
         return onnx.load_from_string(made)
     if isinstance(made, (str, os.PathLike)):
-        return graph.load(os.fspath(made))
+        return files.load(os.fspath(made))
     if not isinstance(made, onnx.ModelProto):
         raise WorkerError(f"the factory returned {type(made).__name__}; return an ONNX model, its bytes or its path")
     return made
@@ -47,7 +47,7 @@ def run(declaration: str, search_path: list[str], folder: str) -> list[str]:
     sys.addaudithook(watch)
     model = _call(declaration)
     read = opened | {getattr(sys.modules[name], "__file__", None) or "" for name in set(sys.modules) - before}
-    graph.save(model, folder)
+    files.save(model, folder)
     installed = (*site.getsitepackages(), os.path.dirname(os.__file__), "/proc/", "/sys/", "/dev/", "/etc/")
     return sorted(
         p for p in read if os.path.isfile(p) and not p.startswith(installed) and not p.endswith((".pyc", ".lock"))

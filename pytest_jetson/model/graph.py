@@ -1,10 +1,9 @@
-"""Loading, walking and reshaping ONNX graphs."""
+"""Walking and reshaping ONNX graphs."""
 
 from __future__ import annotations
 
 import fnmatch
-import os
-from typing import Callable, Iterator, Sequence
+from typing import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -14,8 +13,8 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_h
 from ..errors import nearest
 from ..worker.protocol import WorkerError
 
-_PROTOBUF_LIMIT = 1 << 30  # half of the real one, since a conversion may keep two copies of a weight
-_NEWEST_IR = 10  # that ONNX Runtime 1.19 opens
+PRODUCTS = ("Conv", "ConvTranspose", "MatMul", "Gemm")
+QDQ = ("QuantizeLinear", "DequantizeLinear")
 _CONSTANT_TYPES = {"value_float": "f4", "value_floats": "f4", "value_int": "i8", "value_ints": "i8"}
 
 
@@ -42,6 +41,18 @@ def reads(node: NodeProto) -> set[str]:
         own = {name for child in inner.node for name in child.output}
         names |= used - own - {item.name for item in inner.input} - {item.name for item in inner.initializer}
     return names - {""}
+
+
+def is_standard(node: NodeProto) -> bool:
+    return node.domain in ("", "ai.onnx") and bool(onnx.defs.has(node.op_type))
+
+
+def rename_reads(graph: GraphProto, new_names: Mapping[str, str]) -> None:
+    """Make every node, in subgraphs too, read another tensor in place of each of these."""
+    for node in nodes(graph):
+        for index, name in enumerate(node.input):
+            if name in new_names:
+                node.input[index] = new_names[name]
 
 
 def attribute(node: NodeProto, name: str) -> object:
@@ -72,42 +83,6 @@ def match_nodes(graph: GraphProto, patterns: Sequence[str], key: str) -> list[No
     return list(found.values())
 
 
-def read(path: str) -> ModelProto:
-    """Without its external data."""
-    try:
-        model = onnx.load(path, format="protobuf", load_external_data=False)
-    except Exception:
-        model = ModelProto()
-    if not model.graph.output or not opset(model):
-        raise WorkerError(
-            f"{os.path.basename(path)} is not a whole ONNX model ({os.path.getsize(path)} bytes): "
-            "it is cut off, or another kind of file; export or download it again"
-        )
-    return model
-
-
-def external_files(model: ModelProto) -> list[str]:
-    tensors = [tensor for graph in graphs(model.graph) for tensor in graph.initializer]
-    tensors += [a.t for node in nodes(model.graph) for a in node.attribute if a.HasField("t")]
-    return sorted({entry.value for t in tensors for entry in t.external_data if entry.key == "location"})
-
-
-def load(path: str) -> ModelProto:
-    model = read(path)
-    try:
-        onnx.load_external_data_for_model(model, os.path.dirname(os.path.realpath(path)))
-    except Exception as error:
-        raise WorkerError(f"the external data of {os.path.basename(path)} cannot be read: {error}") from None
-    return model
-
-
-def save(model: ModelProto, folder: str) -> None:
-    model.ir_version = max(4, min(model.ir_version, _NEWEST_IR))
-    size = sum(len(tensor.raw_data) for graph in graphs(model.graph) for tensor in graph.initializer)
-    path = os.path.join(folder, "model.onnx")
-    onnx.save(model, path, save_as_external_data=size > _PROTOBUF_LIMIT, location="model.data")
-
-
 def _without_weights(model: ModelProto, step: Callable[[ModelProto], ModelProto]) -> ModelProto:
     """ONNX's C++ tools copy the model, and refuse one over 2 GB: show them large weights as inputs."""
     light = ModelProto(ir_version=max(model.ir_version, 4), opset_import=model.opset_import)
@@ -124,7 +99,7 @@ def _without_weights(model: ModelProto, step: Callable[[ModelProto], ModelProto]
     return step(light)
 
 
-def _rewrite(model: ModelProto, step: Callable[[ModelProto], ModelProto]) -> None:
+def rewrite(model: ModelProto, step: Callable[[ModelProto], ModelProto]) -> None:
     result = _without_weights(model, step)
     known = {tensor.name for tensor in model.graph.initializer}
     model.graph.initializer.extend(tensor for tensor in result.graph.initializer if tensor.name not in known)
@@ -132,19 +107,19 @@ def _rewrite(model: ModelProto, step: Callable[[ModelProto], ModelProto]) -> Non
     del model.opset_import[:], model.functions[:]
     model.opset_import.extend(result.opset_import)
     model.functions.extend(result.functions)
-    _name_nodes(model.graph)
+    name_nodes(model.graph)
 
 
 def raise_opset(model: ModelProto, version: int) -> None:
     if opset(model) >= version:
         return
     try:
-        _rewrite(model, lambda light: onnx.version_converter.convert_version(light, version))
+        rewrite(model, lambda light: onnx.version_converter.convert_version(light, version))
     except Exception as error:
         problem = f"the model cannot be raised from opset {opset(model)} to {version}: {error}"
         raise WorkerError(f"{problem}; export it at opset {version} or later") from None
     model.ir_version = max(model.ir_version, 9 if version >= 19 else 7)
-    _lift_constants(model.graph)
+    lift_constants(model.graph)
 
 
 def inferred(model: ModelProto) -> dict[str, onnx.TypeProto.Tensor]:
@@ -158,7 +133,7 @@ def inferred(model: ModelProto) -> dict[str, onnx.TypeProto.Tensor]:
     return types
 
 
-def _name_nodes(graph: GraphProto) -> None:
+def name_nodes(graph: GraphProto) -> None:
     taken: set[str] = set()
     for index, node in enumerate(nodes(graph)):
         while not node.name or node.name in taken:
@@ -181,7 +156,7 @@ def _constant(node: NodeProto, weights: dict[str, TensorProto]) -> TensorProto |
     return numpy_helper.from_array(numpy_helper.to_array(weight).transpose(order if isinstance(order, list) else None))
 
 
-def _lift_constants(top: GraphProto) -> None:
+def lift_constants(top: GraphProto) -> None:
     """Make initializers of the weights that exporters leave in nodes, where converters pass them over."""
     for graph in graphs(top):
         weights, outputs = {t.name: t for t in graph.initializer}, {output.name for output in graph.output}
@@ -208,63 +183,6 @@ def drop_unused(top: GraphProto) -> None:
         for index in reversed(range(len(graph.initializer))):
             if graph.initializer[index].name not in needed:
                 del graph.initializer[index]
-
-
-def _sort(graph: GraphProto) -> None:
-    """Some exporters and graph editors leave nodes out of order."""
-    made = {name for node in graph.node for name in node.output}
-    waiting, ordered = [(node, reads(node) & made) for node in graph.node], []
-    done: set[str] = set()
-    while waiting:
-        blocked = []
-        for node, needs in waiting:
-            if needs <= done:
-                ordered.append(node)
-                done.update(node.output)
-            else:
-                blocked.append((node, needs))
-        if len(blocked) == len(waiting):
-            raise WorkerError(f"the graph has a cycle through node {blocked[0][0].name!r}")
-        waiting = blocked
-    set_nodes(graph, ordered)
-
-
-def normalise(model: ModelProto, outputs: Sequence[str]) -> None:
-    """Bring any export to the one form that the other steps expect, cut at `outputs`. Tensors keep their names."""
-    graph = model.graph
-    weights = {tensor.name for tensor in graph.initializer}
-    _keep_inputs(graph, lambda name: name not in weights)
-    del graph.value_info[:]  # they go stale when shapes are pinned
-    _name_nodes(graph)
-    _sort(graph)
-    if model.functions:
-        _rewrite(model, onnx.inliner.inline_local_functions)
-    if opset(model) < 9:
-        raise_opset(model, 13)
-    if outputs:
-        _cut(model, outputs)
-    _lift_constants(graph)
-    drop_unused(graph)
-    if outputs:
-        used = {name for node in graph.node for name in reads(node)}
-        _keep_inputs(graph, used.__contains__)
-
-
-def _keep_inputs(graph: GraphProto, wanted: Callable[[str], bool]) -> None:
-    for index in reversed(range(len(graph.input))):
-        if not wanted(graph.input[index].name):
-            del graph.input[index]
-
-
-def _cut(model: ModelProto, outputs: Sequence[str]) -> None:
-    types = inferred(model)
-    made = [name for node in model.graph.node for name in node.output]
-    del model.graph.output[:]
-    for name in dict.fromkeys(outputs):
-        if name not in made:
-            raise WorkerError(f"model.outputs: no tensor {name!r}; {nearest(name, made[::-1])}", "model.outputs")
-        kind = types[name].elem_type if name in types else 0
-        model.graph.output.append(helper.make_tensor_value_info(name, kind or TensorProto.FLOAT, None))
 
 
 def shape_of(tensor: onnx.TypeProto.Tensor) -> list[int | str] | None:

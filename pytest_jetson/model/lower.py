@@ -13,11 +13,10 @@ import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from . import graph as graphs
+from .graph import PRODUCTS, QDQ
 
 FP16_MAX = 65504.0
 _FP16_TINY = 2.0**-24
-_PRODUCTS = ("Conv", "ConvTranspose", "MatMul", "Gemm")
-QDQ = ("QuantizeLinear", "DequantizeLinear")
 
 
 def low_name(name: str) -> str:
@@ -52,7 +51,7 @@ class _Lowering:
         if (self.precision, node.op_type) == ("bf16", "ConvTranspose"):
             return []  # TensorRT's compiler fails on it
         if self.precision != "fp16":
-            return floats[: 2 if self.precision == "tf32" else 3] if node.op_type in _PRODUCTS else []
+            return floats[: 2 if self.precision == "tf32" else 3] if node.op_type in PRODUCTS else []
         if node.op_type in QDQ:
             return floats
         if node.op_type == "Cast" or self.varying.isdisjoint(node.input) or not onnx.defs.has(node.op_type):

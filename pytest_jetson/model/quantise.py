@@ -6,6 +6,7 @@ calibration holds the activations of many batches at once.
 
 from __future__ import annotations
 
+import math
 from typing import Callable, Collection, Iterator
 
 import numpy as np
@@ -13,9 +14,12 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from ..worker.protocol import Arrays, WorkerError
 from . import graph as graphs
+from .lower import FP16_MAX
 from .observe import Observer
 
 _BINS, _LEVELS = 2048, 128
+_LARGEST_FP8_KERNEL = 32  # elements
+_TOO_FEW_FP8_CHANNELS = 16
 
 
 def _weight_axis(node: NodeProto, rank: int) -> int:
@@ -29,9 +33,28 @@ def _weighted(model: ModelProto) -> Iterator[tuple[NodeProto, TensorProto]]:
     weights = {t.name: t for t in model.graph.initializer if t.data_type == TensorProto.FLOAT and len(t.dims) > 1}
     varying = graphs.varying(model.graph)
     for node in model.graph.node:
-        is_product = node.op_type in ("Conv", "ConvTranspose", "MatMul", "Gemm") and not node.domain
+        is_product = node.op_type in graphs.PRODUCTS and not node.domain
         if is_product and node.input[0] in varying and node.input[1] in weights:
             yield node, weights[node.input[1]]
+
+
+def _activations(model: ModelProto) -> Iterator[tuple[NodeProto, int]]:
+    """Each node and position at which a float tensor that depends on the model's input is read."""
+    types = graphs.inferred(model)
+    varying = graphs.varying(model.graph)
+    for node in model.graph.node:
+        if node.op_type in ("Shape", "Size", "Cast") or not graphs.is_standard(node):
+            continue
+        for position, name in enumerate(node.input):
+            if name in varying and name in types and types[name].elem_type == TensorProto.FLOAT:
+                yield node, position
+
+
+def _suits_fp8(node: NodeProto, weight: TensorProto) -> bool:
+    """TensorRT has no fp8 kernels for transposed convolutions, large kernels or few channels."""
+    if node.op_type != "Conv":
+        return node.op_type != "ConvTranspose"
+    return math.prod(weight.dims[2:]) <= _LARGEST_FP8_KERNEL and min(weight.dims[:2]) > _TOO_FEW_FP8_CHANNELS
 
 
 def _entropy_range(counts: np.ndarray, peak: float) -> float:
@@ -54,9 +77,13 @@ def _entropy_range(counts: np.ndarray, peak: float) -> float:
     return peak * best / _BINS
 
 
-def calibrate(model: ModelProto, batches: Callable[[], Iterator[Arrays]], method: str) -> dict[str, float]:
-    """The range of each activation that feeds a weighted layer. One batch is in memory at a time."""
-    names = list(dict.fromkeys(node.input[0] for node, _ in _weighted(model)))
+def calibrate(
+    model: ModelProto, batches: Callable[[], Iterator[Arrays]], method: str, for_dla: bool = False
+) -> dict[str, float]:
+    """The range of each activation that feeds a weighted layer, or for DLA of all. One batch is in memory at a time."""
+    needed = [node.input[0] for node, _ in _weighted(model)]
+    others = [node.input[position] for node, position in _activations(model)] if for_dla else []
+    names = list(dict.fromkeys(needed + others))
     if not names:
         return {}
     observe = Observer(model, names)
@@ -64,21 +91,30 @@ def calibrate(model: ModelProto, batches: Callable[[], Iterator[Arrays]], method
     for batch in batches():
         for name, values in observe(batch).items():
             peak = float(np.abs(values).max(initial=0))
-            if not np.isfinite(peak):
+            if name in needed and not np.isfinite(peak):
                 raise WorkerError(f"calibration: tensor {name!r} is not finite in fp32 on the calibration data")
-            peaks[name] = max(peaks[name], peak)
+            if name not in needed and not peak <= FP16_MAX:  # such as an attention mask, which no scale fits
+                peaks.pop(name, None)
+            elif name in peaks:
+                peaks[name] = max(peaks[name], peak)
     if method == "minmax":
         return peaks
-    counts = {name: np.zeros(_BINS) for name in names}
+    counts = {name: np.zeros(_BINS) for name in peaks}
     for batch in batches():
-        for name, values in observe(batch).items():
-            bins = (np.abs(values.ravel()) / np.float32(peaks[name] or 1) * _BINS).astype(np.int32)
+        seen = observe(batch)
+        for name in peaks:
+            bins = (np.abs(seen[name].ravel()) / np.float32(peaks[name] or 1) * _BINS).astype(np.int32)
             counts[name] += np.bincount(np.minimum(bins, _BINS - 1), minlength=_BINS)
-    return {name: _entropy_range(counts[name], peaks[name]) for name in names}
+    return {name: _entropy_range(counts[name], peaks[name]) for name in peaks}
 
 
-def quantise(model: ModelProto, precision: str, ranges: dict[str, float], keep: Collection[str]) -> set[str]:
-    """Insert Q/DQ pairs in place. Returns the names of the quantised nodes."""
+def quantise(
+    model: ModelProto, precision: str, ranges: dict[str, float], keep: Collection[str], for_dla: bool = False
+) -> set[str]:
+    """Insert Q/DQ pairs in place. Returns the names of the quantised nodes.
+
+    On DLA, a tensor without a scale sends the layers around it to fp16 or the GPU, so there every one gets a pair.
+    """
     graphs.raise_opset(model, 19)  # the first with fp8, and with fp16 scales
     graph = model.graph
     kind, top = (TensorProto.INT8, 127) if precision == "int8" else (TensorProto.FLOAT8E4M3FN, 448)
@@ -95,6 +131,9 @@ def quantise(model: ModelProto, precision: str, ranges: dict[str, float], keep: 
             node.input[position] = output
 
     weighted = {n.name: weight for n, weight in _weighted(model) if n.name not in keep and n.input[0] in ranges}
+    if precision == "fp8":
+        weighted = {n.name: weight for n, weight in _weighted(model) if n.name in weighted and _suits_fp8(n, weight)}
+    activations = {(node.name, position) for node, position in _activations(model)} if for_dla else set()
     convolved = {node.output[0] for node in graph.node if node.op_type == "Conv" and node.name in weighted}
     for node in graph.node:
         if node.name in weighted:
@@ -102,6 +141,10 @@ def quantise(model: ModelProto, precision: str, ranges: dict[str, float], keep: 
             axis = _weight_axis(node, values.ndim)
             pair(node, 0, np.array(ranges[node.input[0]]))
             pair(node, 1, np.abs(np.moveaxis(values, axis, 0)).reshape(values.shape[axis], -1).max(1), axis)
+        elif for_dla and node.name not in keep:
+            for position, name in enumerate(node.input):
+                if (node.name, position) in activations and name in ranges:
+                    pair(node, position, np.array(ranges[name]))
         elif node.op_type == "Add" and node.name not in keep and convolved.intersection(node.input):
             # TensorRT fuses a residual addition into its convolution only if the shortcut is quantised too.
             for position, name in enumerate(node.input):

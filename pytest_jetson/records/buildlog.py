@@ -15,8 +15,10 @@ _FALLBACKS = [
     re.compile(r"(?P<reason>.*?)\.? Switching to GPU for layer (?P<layer>.*)"),
     re.compile(r"(?P<reason>.*?)\.? Switching (?:layer )?(?P<layer>.*?)(?:'s)? device type to GPU"),
 ]
-_SPARSE_COUNT = re.compile(r"\(Sparsity\) (Found|Chose) (\d+) layer")
-_SPARSE_NAMES = re.compile(r"\(Sparsity\) (Layers eligible|TRT inference plan picked)[^:]*:(.*)")
+_SPARSE = re.compile(
+    r"\(Sparsity\) (?:(?P<eligible>Found|Layers eligible)|Chose|TRT inference plan picked)"
+    r"(?: (?P<count>\d{1,9}) layer)?[^:]*:?(?P<names>.*)"
+)
 
 
 def is_compute(fallback: Fallback) -> bool:
@@ -32,6 +34,38 @@ def _count_names(text: str) -> int:
             return sum(1 for name in text.split(",") if name.strip())
 
 
+class _SparseTally:
+    """The layers of one kind of line, eligible or chosen. Any line may be repeated."""
+
+    def __init__(self) -> None:
+        self._builder: tuple[int, int] | None = None  # the names in its line, and the layers
+        self._myelin: dict[str, int] = {}  # by the names; each Myelin node reports apart
+
+    def feed(self, line: re.Match[str], is_myelin: bool) -> None:
+        names = line["names"].strip()
+        named = _count_names(names)
+        count = int(line["count"] or 0)
+        # 10.3 adds the chosen layers to the eligible count, and says that it chose 0. Its names are right.
+        if named and (line["eligible"] or not count):
+            count = min(count, named) or named
+        if is_myelin:
+            self._myelin[names or f"#{count}"] = count
+        elif named or not self._builder or not self._builder[0]:
+            self._builder = (named, count)
+
+    @property
+    def lines(self) -> int:
+        return len(self._myelin) + bool(self._builder)
+
+    def total(self) -> int | None:
+        if not self.lines:
+            return None
+        # A verbose log says it twice, with and without the names.
+        with_names = sum(count for names, count in self._myelin.items() if not names.startswith("#"))
+        myelin = with_names or sum(self._myelin.values())
+        return myelin + (self._builder[1] if self._builder else 0)
+
+
 class BuildLog:
     """Feed it messages one at a time, without their time stamps and tags."""
 
@@ -39,7 +73,8 @@ class BuildLog:
         self._fallbacks: dict[str, Fallback] = {}
         self._warnings: dict[str, None] = {}
         self._previous = ""
-        self._sparse: dict[str, dict[str, int]] = {"eligible": {}, "chosen": {}}
+        self._eligible = _SparseTally()
+        self._chosen = _SparseTally()
         self._placed: dict[str, dict[str, None]] | None = None
         self._list_follows: str | None = None
 
@@ -61,13 +96,10 @@ class BuildLog:
             self._feed_warning(message)
 
     def _feed_sparsity(self, message: str) -> None:
-        """Myelin reports its layers apart, and any line may be repeated. The count outranks the names."""
-        scope = "myelin" if "(foreignNode)" in message else "builder"
-        counted, named = _SPARSE_COUNT.search(message), _SPARSE_NAMES.search(message)
-        if counted:
-            self._sparse["eligible" if counted[1] == "Found" else "chosen"][scope] = int(counted[2])
-        elif named:
-            self._sparse["eligible" if "eligible" in named[1] else "chosen"][scope] = _count_names(named[2])
+        line = _SPARSE.search(message)
+        if line:
+            tally = self._eligible if line["eligible"] else self._chosen
+            tally.feed(line, is_myelin="(foreignNode)" in message)
 
     def _feed_warning(self, message: str) -> None:
         previous, self._previous = self._previous, message
@@ -85,13 +117,12 @@ class BuildLog:
     def richness(self) -> int:
         """How much it tells: a verbose log tells more than a plain one of the same build."""
         placed = sum(map(len, (self._placed or {}).values()))
-        return placed + len(self._fallbacks) + sum(map(len, self._sparse.values()))
+        return placed + len(self._fallbacks) + self._eligible.lines + self._chosen.lines
 
     def apply(self, build: Build, on_dla: bool) -> None:
         build.warnings = list(self._warnings)
-        eligible, chosen = self._sparse["eligible"], self._sparse["chosen"]
-        build.sparse_eligible = sum(eligible.values()) if eligible else None
-        build.sparse_chosen = sum(chosen.values()) if chosen else None
+        build.sparse_eligible = self._eligible.total()
+        build.sparse_chosen = self._chosen.total()
         if not on_dla:
             return
         build.fallbacks = [fallback for fallback in self._fallbacks.values() if is_compute(fallback)]

@@ -15,6 +15,7 @@ from ..files import open_text, read_text, require, shown
 from ..suite.matrix import Variant
 from ..worker.protocol import distribution, rounded
 from . import layers
+from .engine_facts import summarise
 from .exports import looks_exported, read_export
 from .measurement import Build, Environment, Measurement, Round, Timing
 from .trtexec import TrtexecRun, read_log
@@ -243,7 +244,7 @@ def measurement_of(
     max(good, key=lambda run: run.log.richness).log.apply(build, on_dla)
     build.warnings = []  # trtexec's are about its own run, and may hold paths
     inspected = next((run.inspected for run in good if run.inspected), [])
-    layers.summarise(inspected, build, on_dla)
+    summarise(inspected, build, on_dla, work={})
     as_booked = layers.with_times(inspected, next((run.profile for run in good if run.profile), []))
     measurement.layers = layers.rebook_dla_wait(as_booked)
     if measurement.layers != as_booked:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from dataclasses import replace
 from typing import Any, Sequence
 
 from ..worker.protocol import onnx_nodes
-from .measurement import Build, Layer
+from .measurement import Layer
 
 # In this order: "BFloat16" holds "Float", and "UInt8" holds "Int8".
 _PRECISIONS = {"bf16": "bfloat16|bf16", "fp8": "fp8", "int8": "(?<!u)int8", "fp16": "half|fp16", "fp32": "float|fp32"}
@@ -17,7 +16,6 @@ _COPY = re.compile(r"( (to|from) nvm| copy finish|\} finish)$|^\[(Host|Device)To
 _REFORMAT = re.compile(r"^Reformatting CopyNode|(input|output) reformatter \d+$|output to be reformatted \d+")
 UNKNOWN = "unknown"
 _OPAQUE = ("Myelin", "DLA")  # whole subgraphs, of which only the edges show
-_NO_WORK = ("noop", "constant", "shape_call", "shuffle", "wait", "signal")
 
 
 def role(layer: Layer) -> str:
@@ -41,6 +39,8 @@ def _layer(entry: dict[str, Any]) -> Layer:
     seen = _precisions(entry.get("Inputs"))
     if seen <= {"", "fp32"} and kind != "Reformat":
         seen |= _precisions(entry.get("Outputs")) - {"int8", "fp8"} | _precisions([{"Datatype": entry.get("Weights")}])
+    if kind == "DLA":  # it may convert at either end
+        seen |= _precisions(entry.get("Outputs"))
     precision = next((name for name in _NARROWEST_FIRST if name in seen), None)
     hidden = kind in _OPAQUE or "N/A" in str(entry.get("Inputs"))  # as "N/A due to dynamic shapes"
     if hidden and (precision is None or (kind, precision) == ("Myelin", "fp32")):
@@ -83,24 +83,3 @@ def rebook_dla_wait(layers: Sequence[Layer]) -> list[Layer]:
                 rows[subgraph], rows[index] = replace(rows[subgraph], ms=total, device="dla"), replace(row, ms=0.0)
             subgraph = None
     return rows
-
-
-def summarise(layers: Sequence[Layer], build: Build, on_dla: bool) -> None:
-    """Fill in the facts that detailed layers give. They outrank the log's, apart from its sparsity lines."""
-    if not any(layer.kind for layer in layers):
-        return
-    compute = [layer for layer in layers if role(layer) == "compute" and (layer.kind or "").lower() not in _NO_WORK]
-    counts = Counter(layer.precision or "other" for layer in compute)
-    # Behind fp16 edges there may be int8, so such a block counts as unknown too.
-    counts.update(UNKNOWN for layer in compute if layer.kind == "Myelin" and layer.precision in ("fp16", "bf16"))
-    build.precisions = dict(counts)
-    sparse = sum(bool(re.search("sparse|sptensor", layer.tactic or "")) for layer in compute)
-    if build.sparse_chosen is None and sparse:
-        build.sparse_chosen = sparse
-    if not on_dla:
-        return
-    subgraphs = sum(layer.device == "dla" for layer in compute)
-    # 8.x logs the subgraphs that it built. 10.x logs candidates, which DLA's compiler may still turn down.
-    if subgraphs or not build.dla_subgraphs:
-        build.dla_subgraphs, build.gpu_layers = subgraphs, len(compute) - subgraphs
-        build.dla_layers = (build.dla_layers or subgraphs) if subgraphs else 0

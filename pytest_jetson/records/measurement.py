@@ -9,6 +9,7 @@ from statistics import median
 from typing import Dict, List, Optional
 
 USERS_ENGINE = "the user's engine"  # a build's route
+FLAG_ROUTES = ("flags", "calibrator", "calibration cache")  # on these, the builder may keep any layer wider
 
 
 @dataclass
@@ -55,6 +56,11 @@ class Build:
     engine_mb: Optional[float] = None
     memory_mb: Optional[float] = None
     precisions: Optional[Dict[str, int]] = None  # compute layers in each, and in "unknown"
+    product_precisions: Optional[Dict[str, int]] = None  # of convolutions and products; in a DLA build, of DLA's
+    quantised_layers: Optional[int] = None  # in the graph that we converted
+    products: Optional[int] = None  # the model's convolutions and products
+    dla_products: Optional[int] = None
+    dla_share: Optional[float] = None  # of the model's multiply-adds
     dla_layers: Optional[int] = None
     dla_subgraphs: Optional[int] = None
     gpu_layers: Optional[int] = None  # compute layers on the GPU, in a DLA build

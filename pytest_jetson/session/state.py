@@ -89,6 +89,8 @@ class State:
         self.config.add_cleanup(bench.close)
         if bench.live and not self.is_worker and not self.config.getoption("collectonly"):
             bench.clear_run()
+            if bench.workshop.launcher.problem:
+                raise UsageError(bench.workshop.launcher.problem)
         return bench
 
     def start(self) -> Bench:

@@ -102,7 +102,9 @@ class Build:
     calibration_cache: str | None = key(PATH, "Your own calibration cache, for TensorRT up to 10.")
     engine: str | None = key(PATH, "Test this engine instead of building one; {variant} is its id.")
     keep_fp32: tuple[str, ...] = key(Many(Text(), empty=True), "Node names or op types that stay fp32.", ())
-    min_precision_layers: int = key(COUNT, "Layers that must run in the variant's precision.", 1)
+    min_precision_layers: int | None = key(
+        COUNT, "Layers that must run in the variant's precision; default: 1, unless the builder is free to choose."
+    )
     max_gpu_layers: int | None = key(COUNT, "DLA targets: compute layers that may fall back.")
     max_dla_subgraphs: int | None = key(SIZE, "DLA targets: pieces that the network may be split into.")
     min_sparse_layers: int | None = key(COUNT, "Sparse variants: sparse kernels really chosen.")

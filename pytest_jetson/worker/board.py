@@ -5,12 +5,11 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-import shutil
-import subprocess
 import tempfile
 from typing import Any
 
-from .sysfs import find, number, rooted, text
+from .cpu_lists import cpu_numbers
+from .sysfs import answer, find, number, rooted, text
 
 _PARTS = {
     "p3701-0000": "agx-orin-64gb",
@@ -55,11 +54,9 @@ def _tree(name: str) -> str:
     return text(f"/sys/firmware/devicetree/base/{name}") or text(f"/proc/device-tree/{name}") or ""
 
 
-def _output(*command: str) -> str:
-    try:
-        return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=20).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
+def _part_numbers(compatible: str) -> list[str]:
+    """A kit that emulates another module, as `p3701-0000-as-p3767-0003`, has that module's cores and clocks."""
+    return re.findall(r"-as-(p\d{4}-\d{4})", compatible) or re.findall(r"p\d{4}-\d{4}", compatible)
 
 
 def module() -> str | None:
@@ -67,9 +64,9 @@ def module() -> str | None:
     compatible = _tree("compatible").lower()
     model = (_tree("model") or text("/tmp/nv_jetson_model") or os.environ.get("JETSON_MODEL_NAME", "")).lower()
     named = next((name for pattern, name in _NAMES.items() if re.search(pattern, f"{compatible} {model}")), None)
-    if named in _PARTS.values():
+    if named in _PARTS.values() and "-as-" not in compatible:
         return named
-    return next((_PARTS[part] for part in re.findall(r"p\d{4}-\d{4}", compatible) if part in _PARTS), named)
+    return next((_PARTS[part] for part in _part_numbers(compatible) if part in _PARTS), named)
 
 
 def is_jetson() -> bool:
@@ -81,24 +78,21 @@ def l4t() -> str | None:
     match = re.search(r"R(\d+) \(release\), REVISION: ([\d.]*\d)", text(RELEASE) or "")
     if match:
         return f"{match[1]}.{match[2]}"
-    if not shutil.which("dpkg-query"):
-        return None
     database = f"--admindir={rooted('/var/lib/dpkg')}"
-    return _output("dpkg-query", database, "-W", "-f=${Version}", "nvidia-l4t-core").split("-")[0] or None
+    return answer("dpkg-query", database, "-W", "-f=${Version}", "nvidia-l4t-core").split("-")[0] or None
 
 
 def power_mode() -> str | None:
     """By name: the same number means different modes on different modules."""
     status = re.search(r"pmode:(\d+)", text("/var/lib/nvpmodel/status") or "")
-    # A container's sysroot cannot follow the absolute link that /etc/nvpmodel.conf is.
-    link = rooted("/etc/nvpmodel.conf")
-    target = os.path.join("/etc", os.readlink(link)) if os.path.islink(link) else "/etc/nvpmodel.conf"
-    modes = re.findall(r"(?m)^\s*<\s*POWER_MODEL\s+ID=(\d+)\s+NAME=([^\s>]+)", text(target) or "")
+    # `nvpmodel -f` switches to another table of modes, and leaves its path here.
+    table = text("/var/lib/nvpmodel/conf_file_path") or "/etc/nvpmodel.conf"
+    modes = re.findall(r"(?m)^\s*<\s*POWER_MODEL\s+ID=(\d+)\s+NAME=([^\s>]+)", text(table) or "")
     for mode, name in modes:
         if status and int(mode) == int(status[1]):
             return str(name)
-    answer = re.search(r"NV Power Mode: *(\S+)", _output(rooted("/usr/sbin/nvpmodel"), "-q"))
-    return answer[1] if answer else None
+    told = re.search(r"NV Power Mode: *(\S+)", answer(rooted("/usr/sbin/nvpmodel"), "-q"))
+    return told[1] if told else None
 
 
 def gpu_devfreq() -> str | None:
@@ -112,9 +106,9 @@ def dla_folders() -> dict[int, str]:
     return {int(path[-1]): path for parent in parents for path in find(f"/sys/{parent}/*.nvdla[01]")}
 
 
-def _online_cpus() -> list[int]:
-    spans = re.findall(r"(\d+)(?:-(\d+))?", text("/sys/devices/system/cpu/online") or "")
-    return [cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)]
+def cpus(state: str) -> list[int]:
+    """The cores that are "online", or "present"."""
+    return cpu_numbers(text(f"/sys/devices/system/cpu/{state}") or "")
 
 
 def clocks() -> tuple[bool | None, dict[str, int]]:
@@ -123,7 +117,7 @@ def clocks() -> tuple[bool | None, dict[str, int]]:
     gpu_limits = (number(f"{gpu}/min_freq"), number(f"{gpu}/max_freq")) if gpu else (None, None)
     cpu_limits = [
         (number(f"{folder}/scaling_min_freq"), number(f"{folder}/scaling_max_freq"))
-        for folder in (f"/sys/devices/system/cpu/cpu{cpu}/cpufreq" for cpu in _online_cpus())
+        for folder in (f"/sys/devices/system/cpu/cpu{cpu}/cpufreq" for cpu in cpus("online"))
     ]
     states = [low == high if low and high else None for low, high in (gpu_limits, *cpu_limits)]
     locked = False if False in states else True if cpu_limits and all(states) else None

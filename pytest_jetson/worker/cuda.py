@@ -47,23 +47,30 @@ _NON_BLOCKING = _THREAD_LOCAL = 1
 POISON = 0xFF  # NaN in every float type
 
 
-def _load() -> ctypes.CDLL:
+def _library_names() -> list[str]:
     """By the loader's normal search first, then where JetPack and pip put the library."""
     names = ["libcudart.so", "libcudart.so.13", "libcudart.so.12", "libcudart.so.11.0"]
-    folders = ["/usr/local/cuda/lib64", *(f"{glob.escape(entry)}/nvidia/*/lib" for entry in sys.path if entry)]
-    failures = []
-    for name in names + [path for folder in folders for path in sorted(glob.glob(f"{folder}/libcudart.so*"))]:
-        try:
-            return ctypes.CDLL(name)
-        except OSError as error:
-            failures.append(str(error))
-    telling = next((failure for failure in failures if "No such file" not in failure), failures[0])
-    raise WorkerError(f"CUDA does not load: {telling}")
+    folders = ["/usr/local/cuda/lib64", "/usr/local/cuda-*/lib64"]
+    folders += [f"{glob.escape(entry)}/nvidia/*/lib" for entry in sys.path if entry]
+    return names + [path for folder in folders for path in sorted(glob.glob(f"{folder}/libcudart.so*"))]
 
 
 class Cuda:
     def __init__(self) -> None:
-        self._library = _load()
+        """Takes the first library that finds a GPU. One that is newer than the driver loads, and then finds none."""
+        failures = []
+        for name in _library_names():
+            try:
+                self._open(name)
+                return
+            except OSError as error:
+                failures.append(f"CUDA does not load: {error}")
+            except WorkerError as error:
+                failures.append(str(error))
+        raise WorkerError(next((failure for failure in failures if "No such file" not in failure), failures[0]))
+
+    def _open(self, name: str) -> None:
+        self._library = ctypes.CDLL(name)
         self._library.cudaGetErrorString.restype = c_char_p
         self._functions: dict[str, Any] = {}
         if not self._integer("cudaGetDeviceCount"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
+import time
 from statistics import fmean, median
 from typing import Any
 
@@ -20,14 +21,23 @@ _TOTALS = (
     ("VDD_GPU", "VDD_CPU_SOC_MSS", "VIN_SYS_5V0"),
     ("GPU", "CPU", "SOC", "CV", "VDDRQ", "SYS5V"),
 )
+_AVERAGING_MS = 430  # of an INA3221, as JetPack sets it up
+_GLANCE_SAMPLES = 8
 _THROTTLES = re.compile(r"cpufreq|devfreq|throttle-alert|(cpu|gpu)-balanced")
+
+
+def _hwmon(name: str) -> list[str]:
+    return [path for path in find("/sys/class/hwmon/*") if text(f"{path}/name") == name]
+
+
+def _power_monitors() -> list[str]:
+    return _hwmon("ina3221") or find("/sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*")
 
 
 def _rails() -> dict[str, tuple[str, str | None]]:
     """By label: the files for millivolts and milliamps, or the one for milliwatts."""
     rails: dict[str, tuple[str, str | None]] = {}
-    chips = [path for path in find("/sys/class/hwmon/*") if text(f"{path}/name") == "ina3221"]
-    for chip in chips or find("/sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*"):
+    for chip in _power_monitors():
         for channel in (1, 2, 3):
             files = (f"{chip}/in{channel}_input", f"{chip}/curr{channel}_input")
             rails[text(f"{chip}/in{channel}_label") or "NC"] = files
@@ -38,14 +48,19 @@ def _rails() -> dict[str, tuple[str, str | None]]:
     return rails
 
 
+def power_lag_s() -> float:
+    """How long a load must run before the rails show it alone: the average under way, and one whole one."""
+    intervals = [number(f"{chip}/update_interval") or _AVERAGING_MS for chip in _power_monitors()]
+    return 2 * max(intervals, default=0) / 1000
+
+
 def _watts(first: str, second: str | None) -> float | None:
     value, factor = number(first), number(second) if second else 1000
     return None if value is None or factor is None else value * factor / 1e6
 
 
 def _overcurrent_events() -> int | None:
-    chips = [path for path in find("/sys/class/hwmon/*") if text(f"{path}/name") == "soctherm_oc"]
-    counts = [number(path) for chip in chips for path in find(f"{chip}/oc?_event_cnt")]
+    counts = [number(path) for chip in _hwmon("soctherm_oc") for path in find(f"{chip}/oc?_event_cnt")]
     return sum(count or 0 for count in counts) if any(count is not None for count in counts) else None
 
 
@@ -56,33 +71,49 @@ def awake_dla_cores() -> set[int] | None:
     return {core for core, state in states.items() if state == "active"}
 
 
+def _by_type(pattern: str) -> dict[str, str]:
+    """Thermal zones or cooling devices: the name of each, by its folder."""
+    return {folder: text(f"{folder}/type") or folder.rpartition("/")[2] for folder in find(pattern)}
+
+
+def _cpu_ticks() -> tuple[int, int] | None:
+    """Since the boot: the ticks of all cores together, and those of them that were idle or waited for a disk."""
+    words = (text("/proc/stat") or "").split()[1:9]
+    if len(words) < 8 or not all(word.isdigit() for word in words):
+        return None
+    ticks = [int(word) for word in words]
+    return sum(ticks), ticks[3] + ticks[4]
+
+
 class Sampler:
     """Samples in a thread while it is entered; TensorRT and ctypes release the GIL."""
 
     def __init__(self) -> None:
-        self._gpu, self._rails = board.gpu_devfreq(), _rails()
-        # The PMIC zone reads a constant.
-        zones = find("/sys/class/thermal/thermal_zone*")
-        self._zones = [zone for zone in zones if "pmic" not in (text(f"{zone}/type") or "").lower()]
-        coolers = find("/sys/class/thermal/cooling_device*")
-        self._coolers = [cooler for cooler in coolers if _THROTTLES.search(text(f"{cooler}/type") or "")]
-        self._seen: dict[str, list[float]] = {}
+        self._gpu = board.gpu_devfreq()
+        self._rails = _rails()
+        zones = _by_type("/sys/class/thermal/thermal_zone*")
+        self._zones = {zone: name for zone, name in zones.items() if "pmic" not in name.lower()}  # it reads a constant
+        coolers = _by_type("/sys/class/thermal/cooling_device*")
+        self._coolers = {cooler: name for cooler, name in coolers.items() if _THROTTLES.search(name)}
+        self._seen: dict[str, dict[str, list[float]]] = {"gpu": {}, "heat": {}, "cooling": {}, "rail": {}}
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
-    def _note(self, name: str, value: float | None) -> None:
+    def _note(self, kind: str, name: str, value: float | None) -> None:
         if value is not None:
-            self._seen.setdefault(name, []).append(value)
+            self._seen[kind].setdefault(name, []).append(value)
 
     def _sample(self) -> None:
-        self._note("gpu", number(f"{self._gpu}/cur_freq") if self._gpu else None)
-        for zone in self._zones:
+        if self._gpu:
+            self._note("gpu", "hertz", number(f"{self._gpu}/cur_freq"))
+        for zone, name in self._zones.items():
             millidegrees = number(f"{zone}/temp")
-            self._note("heat", millidegrees if millidegrees and millidegrees > -100_000 else None)
-        for cooler in self._coolers:
-            self._note("cooling", number(f"{cooler}/cur_state"))
+            if millidegrees and millidegrees > -100_000:  # a sensor that is asleep reads -256 degrees
+                self._note("heat", name, millidegrees / 1000)
+        for cooler, name in self._coolers.items():
+            self._note("cooling", name, number(f"{cooler}/cur_state"))
         for label, files in self._rails.items():
-            self._note(f"rail {label}", _watts(*files))
+            self._note("rail", label, _watts(*files))
 
     def _run(self) -> None:
         self._sample()
@@ -98,15 +129,53 @@ class Sampler:
         self._stop.set()
         self._thread.join()
 
-    def summary(self) -> dict[str, Any]:
-        seen, events = self._seen, _overcurrent_events()
-        rails = {name[5:]: round(fmean(values), 3) for name, values in seen.items() if name.startswith("rail ")}
+    def _temperatures(self) -> dict[str, float]:
+        return {name: round(max(values), 1) for name, values in self._seen["heat"].items()}
+
+    def _throttling(self) -> list[str]:
+        return [name for name, states in self._seen["cooling"].items() if max(states) > 0]
+
+    def _figures(self) -> dict[str, Any]:
+        rails = {label: round(fmean(values), 3) for label, values in self._seen["rail"].items()}
         total = next((labels for labels in _TOTALS if all(label in rails for label in labels)), None)
+        hertz = self._seen["gpu"].get("hertz")
         return {
-            "gpu_mhz": round(median(seen["gpu"]) / 1e6) if "gpu" in seen else None,
-            "temperature_c": round(max(seen["heat"]) / 1000, 1) if "heat" in seen else None,
-            "throttled": max(seen["cooling"]) > 0 if "cooling" in seen else None,
-            "overcurrent_events": None if events is None or self._events is None else events - self._events,
+            "gpu_mhz": round(median(hertz) / 1e6) if hertz else None,
+            "temperature_c": max(self._temperatures().values(), default=None),
+            "throttled": bool(self._throttling()) if self._seen["cooling"] else None,
             "watts": round(sum(rails[label] for label in total), 3) if total else None,
             "rail_watts": rails,
+        }
+
+    def summary(self) -> dict[str, Any]:
+        """What a round keeps."""
+        events = _overcurrent_events()
+        new_events = None if events is None or self._events is None else events - self._events
+        return {**self._figures(), "overcurrent_events": new_events}
+
+    def glance(self) -> dict[str, Any]:
+        """Every sensor of a board that we leave idle, for `doctor`. Loads are shares of 1."""
+        before = _cpu_ticks()
+        for _ in range(_GLANCE_SAMPLES):
+            self._sample()
+            if self._gpu:
+                self._note("gpu", "thousandths", number(f"{self._gpu}/device/load"))  # Thor lacks the file
+            time.sleep(INTERVAL_S)
+        after = _cpu_ticks()
+        loads = self._seen["gpu"].get("thousandths")
+        cpu_load = None
+        if before and after and after[0] > before[0]:
+            cpu_load = 1 - (after[1] - before[1]) / (after[0] - before[0])
+        awake = awake_dla_cores()
+        return {
+            **self._figures(),
+            "gpu_load": fmean(loads) / 1000 if loads else None,
+            "cpu_load": cpu_load,
+            "cpus_online": board.cpus("online"),
+            "cpus_present": board.cpus("present"),
+            "temperatures_c": self._temperatures(),
+            "throttling": self._throttling(),
+            "overcurrent_events": _overcurrent_events(),
+            "awake_dla_cores": None if awake is None else sorted(awake),
+            "has_power_monitor": bool(_power_monitors() or self._rails),
         }

@@ -16,7 +16,8 @@ from . import board, cpu
 from .cache import Cache
 from .lock import hold
 from .protocol import Arrays, Channel, Job, Message, WorkerError, join_batches, read_batches, split_batches, write_frame
-from .sysfs import rooted
+from .sensors import Sampler, power_lag_s
+from .sysfs import noting_reads, rooted
 
 if TYPE_CHECKING:
     from .trt_backend import Backend
@@ -58,6 +59,18 @@ class Service:
             "pythons": [getattr(sys, "_base_executable", None), *_on_path("python3"), "/usr/bin/python3"],
             "python": sys.executable,
         }
+
+    def glance(self) -> Message:
+        """The sensors. It takes no lock: another session's load is what it is meant to see."""
+        return Sampler().glance()
+
+    def board_files(self) -> Message:
+        """Every file that the facts and the sensors come from, as Latin-1, which carries any bytes."""
+        with noting_reads() as files:
+            board.facts()
+            Sampler().glance()
+            power_lag_s()
+        return {"files": {path: content.decode("latin-1") for path, content in files.items()}}
 
     def probe(self, backend: str) -> Message:
         if backend == "cpu":

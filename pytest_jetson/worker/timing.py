@@ -62,15 +62,20 @@ def take(queries: Iterator[Query], seconds: float, least: int = MIN_QUERIES) -> 
     return taken
 
 
-def warm_up(queries: Iterator[Query], round_s: float, most_windows: int) -> bool:
+def warm_up(queries: Iterator[Query], round_s: float, most_windows: int, least_s: float = 0) -> bool:
     """Run until the last windows agree, as an idle board's clocks take time to rise. False if they never do."""
     medians: list[float] = []
-    for _ in range(most_windows):
-        medians.append(median(query.compute_ms for query in take(queries, round_s / 5, least=1)))
+    spent_s = 0.0
+    steady = False
+    while not steady and len(medians) < most_windows:
+        window = take(queries, round_s / 5, least=1)
+        spent_s += sum(query.period_ms for query in window) / 1000
+        medians.append(median(query.compute_ms for query in window))
         last = medians[-STEADY_WINDOWS:]
-        if len(last) == STEADY_WINDOWS and max(last) <= min(last) * (1 + STEADY_WITHIN):
-            return True
-    return False
+        steady = len(last) == STEADY_WINDOWS and max(last) <= min(last) * (1 + STEADY_WITHIN)
+    if spent_s < least_s:
+        take(queries, least_s - spent_s, least=1)
+    return steady
 
 
 def summarise(taken: list[Query]) -> dict[str, Any]:

@@ -55,12 +55,8 @@ class Api:
         return hasattr(self.trt.BuilderFlag, "FP16")
 
     def offers(self) -> dict[str, bool]:
-        strong = hasattr(self.trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED")
-        return {
-            "flags": self.weakly_typed,
-            "bf16": not self.weakly_typed or hasattr(self.trt.BuilderFlag, "BF16"),
-            "fp8": strong or not self.weakly_typed,
-        }
+        strong = hasattr(self.trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED") or not self.weakly_typed
+        return {"flags": self.weakly_typed, "bf16": strong, "fp8": strong}
 
     def failure(self, what: str, since: int = 0) -> WorkerError:
         """TensorRT returns None or False, and gives the reason only to the logger."""

@@ -53,13 +53,16 @@ class Backend:
         return self.cache.entry("engines", digest(job.key, self._stack), make, again)
 
     def _compile(self, job: Job, folder: Path, again: bool) -> bytes:
-        earlier = self.cache.find("timings", self._stack)
+        # A timing holds only for the builder settings that it was taken under.
+        settings = (job.precision, job.strongly_typed, job.sparse, job.dla_core is not None, job.workspace_mb)
+        key = digest(self._stack, settings)
+        earlier = self.cache.find("timings", key)
         with phase("build"):
             timings = (earlier / "cache").read_bytes() if earlier and not again else b""
             built = trt_build.build(self.api, job, timings, lambda: Stream(self.cuda))
         if built.timing_cache and not (earlier and again):  # the earlier one holds other models' timings too
             content = built.timing_cache
-            self.cache.entry("timings", self._stack, lambda new: (new / "cache").write_bytes(content), again=True)
+            self.cache.entry("timings", key, lambda new: (new / "cache").write_bytes(content), again=True)
         if built.calibration_cache:
             (folder / "calibration.cache").write_bytes(built.calibration_cache)
         return bytes(built.plan)

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any, Callable
 
 from .cuda import Stream
-from .protocol import Job, WorkerError, onnx_nodes
+from .protocol import Job, WorkerError
 from .trt_api import Api
 from .trt_calibrate import Calibration
+from .trt_pin import keep_fp32
 
-_WEAK_FLAGS = {"fp16": ("FP16",), "bf16": ("BF16",), "int8": ("INT8", "FP16")}
+_WEAK_FLAGS = {"fp16": ("FP16",), "int8": ("INT8", "FP16")}
+
+_CHECK_LINKS_HINT = (
+    "TensorRT 10.3 fails so when it calibrates some YOLO heads (NVIDIA/TensorRT#4797); give a Q/DQ model as "
+    "model.int8_path, cut the head off with model.outputs, or use TensorRT 10.7"
+)
 
 
 @dataclass
@@ -36,11 +43,9 @@ def build(api: Api, job: Job, timing_cache: bytes, open_stream: Callable[[], Str
     if job.dla_core is not None and job.strongly_typed and hasattr(trt.OnnxParserFlag, "ADJUST_FOR_DLA"):
         parser.set_flag(trt.OnnxParserFlag.ADJUST_FOR_DLA)
     if not parser.parse_from_file(job.graph):
-        if parser.num_errors:
-            raise WorkerError(f"TensorRT cannot parse the model: {str(parser.get_error(0)).strip()}")
-        raise api.failure("TensorRT cannot parse the model", since)
+        raise _parse_failure(api, parser, since)
     if job.keep_fp32 and not job.strongly_typed:
-        _keep_fp32(trt, job, network, config)
+        keep_fp32(trt, job, network, config)
     if job.profile and config.add_optimization_profile(_profile(builder, job.profile)) < 0:
         raise api.failure("TensorRT refuses build.profile", since)
 
@@ -56,9 +61,27 @@ def build(api: Api, job: Job, timing_cache: bytes, open_stream: Callable[[], Str
     if calibration:
         calibration.check()
     if plan is None:
-        raise api.failure("the build failed", since)
+        raise _build_failure(api, job, since)
     timings = None if cache is None else cache.serialize()
     return Built(plan, None if timings is None else bytes(timings), calibration.cache if calibration else None)
+
+
+def _parse_failure(api: Api, parser: Any, since: int) -> WorkerError:
+    if not parser.num_errors:
+        return api.failure("TensorRT cannot parse the model", since)
+    reason = str(parser.get_error(0)).strip()
+    # On 8.x only the log names the operator.
+    node = re.search(r"While parsing node number \d+ \[(\S+) -> (.*)\]", "\n".join(api.log[since:]))
+    if node and node[1] not in reason:
+        reason = f"operator {node[1]}, which makes {node[2]}: {reason}"
+    return WorkerError(f"TensorRT cannot parse the model: {reason}")
+
+
+def _build_failure(api: Api, job: Job, since: int) -> WorkerError:
+    failure = api.failure("the build failed", since)
+    if job.calibrator and any("checkLinks::218" in line for line in api.log[since:]):
+        return WorkerError(f"{failure}\n  {_CHECK_LINKS_HINT}")
+    return failure
 
 
 def _configure(trt: Any, job: Job, builder: Any, config: Any) -> None:
@@ -86,29 +109,6 @@ def _profile(builder: Any, shapes: dict[str, list[list[int]]]) -> Any:
     for name, (low, usual, high) in shapes.items():
         profile.set_shape(name, tuple(low), tuple(usual), tuple(high))
     return profile
-
-
-def _keep_fp32(trt: Any, job: Job, network: Any, config: Any) -> None:
-    names, pinned = {*job.keep_fp32, *job.keep_tensors}, 0
-    for layer in (network.get_layer(index) for index in range(network.num_layers)):
-        outputs = [layer.get_output(index) for index in range(layer.num_outputs)]
-        sources = onnx_nodes(getattr(layer, "metadata", "") or "")
-        if names.isdisjoint([layer.name, *sources, *(tensor.name for tensor in outputs)]):
-            continue
-        pinned += 1
-        # Q/DQ, and index and shape arithmetic, have no float precision to set; setting one fails the build.
-        if layer.type.name in ("QUANTIZE", "DEQUANTIZE") or any(
-            tensor.dtype != trt.DataType.FLOAT for tensor in outputs
-        ):
-            continue
-        layer.precision = trt.DataType.FLOAT
-        for index in range(layer.num_outputs):
-            layer.set_output_type(index, trt.DataType.FLOAT)
-        if job.dla_core is not None:
-            config.set_device_type(layer, trt.DeviceType.GPU)
-    if not pinned:
-        raise WorkerError("build.keep_fp32 names no node that became a TensorRT layer")
-    config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
 
 
 def _attach_timing_cache(config: Any, content: bytes) -> Any:

@@ -8,7 +8,9 @@ from typing import Any
 from .cuda import Buffer, Stream
 from .protocol import Job, WorkerError, read_batches
 from .trt_api import Api
-from .trt_run import numpy_type
+
+# TensorRT calibrates in fp32, and reads every other input as that too, even a uint8 or fp16 one.
+_CALIBRATION_TYPES = {"INT32": "i4", "INT64": "i8", "BOOL": "?"}
 
 
 def _read_cache(path: str, network: Any) -> bytes:
@@ -41,7 +43,7 @@ class Calibration:
         self._given = _read_cache(job.calibration_cache, network) if job.calibration_cache else None
         self._batches = read_batches(job.calibration) if job.calibration else iter(())
         inputs = (network.get_input(index) for index in range(network.num_inputs))
-        self._types = {tensor.name: numpy_type(tensor.name, tensor.dtype) for tensor in inputs}
+        self._types = {tensor.name: _CALIBRATION_TYPES.get(tensor.dtype.name, "f4") for tensor in inputs}
         self._stream = stream
         self._buffers: dict[str, Buffer] = {}
         self._failure: Exception | None = None

@@ -10,7 +10,7 @@ from typing import Any, Callable, Iterator
 from . import timing
 from .cuda import phase
 from .protocol import rounded
-from .sensors import Sampler
+from .sensors import Sampler, power_lag_s
 from .trt_run import TrtEngine
 
 WARM_UP_WINDOWS = 50
@@ -34,7 +34,7 @@ def time_round(engine: TrtEngine, round_s: float, graph: bool) -> dict[str, Any]
     queries, method = _queries(engine, graph)
     sampler = Sampler()
     with phase("warm-up"):
-        steady = timing.warm_up(queries, round_s, WARM_UP_WINDOWS)
+        steady = timing.warm_up(queries, round_s, WARM_UP_WINDOWS, least_s=power_lag_s())
     with phase("timing"), sampler:
         taken = timing.take(queries, round_s)
     engine.stream.synchronize()

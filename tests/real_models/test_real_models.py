@@ -25,7 +25,7 @@ def test_a_real_model(project, name):
     for precision in RUINED.get(name, ()):
         text += f'[[override]]\nwhen.precision = "{precision}"\nxfail.accuracy = "ruined"\n'
     suite = project.write(f"suites/{name}.toml", text)
-    session = project.run("--jetson-out=run", "-k", "not (latency and fp8)")
+    session = project.run("--jetson-out=run")
     results = json.loads((project.root / "run/run.json").read_text())["results"]
     with project.capsys.disabled():
         print(

@@ -5,17 +5,19 @@ import json
 import os
 import signal
 import struct
+import tempfile
 import time
 
 import numpy as np
 import onnx
 import simulation
+from fusion import MYELIN, Fusion
 from simulation import SETTINGS
 
-from pytest_jetson.model import lower, quantise, sparsity
+from pytest_jetson.model import files, graph, lower, quantise, sparsity, work
 
-_SPEED = {"Float": 1.0, "Half": 0.5, "BFloat16": 0.6, "Int8": 0.3, "FP8": 0.3}
-_PRODUCTS = ("Conv", "Gemm", "MatMul")
+# Multiply-adds. A real Orin timed fp16 and int8 kernels for MNIST, whose layers are below this, and kept fp32.
+_WORTH_NARROWING = 1_000_000
 _GLUE = ("Cast", "QuantizeLinear", "DequantizeLinear", "Flatten", "Reshape")
 
 
@@ -28,6 +30,8 @@ def misbehave(log, flags):
     time.sleep(SETTINGS.get("build_s", 0))
     if not fault or not set(SETTINGS.get("builder_needs", ())) <= flags:
         return
+    if fault == "checkLinks":
+        raise BuildError("[checkSanity.cpp::checkLinks::218] Error Code 2: Internal Error (Assertion failed.)")
     log(1, "Error Code 10: Internal Error (Could not find any implementation for node conv0.)")
     if fault == "hang":
         time.sleep(600)
@@ -44,37 +48,61 @@ def _ranges(model, calibrator, read_batch, header):
     batches = list(iter(read_batch, None))
     if not batches:
         raise BuildError("Calibration failure occurred with no scaling factors detected.")
-    simulation.record("calibration", batches=len(batches), header=header)
+    simulation.record(
+        "calibration", batches=len(batches), header=header, peak=max(float(a.max()) for a in batches[0].values())
+    )
     ranges = quantise.calibrate(model, lambda: iter(batches), "minmax")
     rows = "".join(f"{name}: {struct.pack('>f', peak / 127).hex()}\n" for name, peak in ranges.items())
     calibrator.write_calibration_cache(f"{header}\n{rows}".encode())
     return ranges
 
 
-def _apply_flags(model, flags, keep, calibrate):
+def _left_in_fp32(model, flags, for_dla):
+    """Flags only permit. Small products stay fp32, with the cheap layers that only they feed."""
+    sizes = work.work(model)
+    varying = graph.varying(model.graph)
+    wide_tensors = {item.name for item in model.graph.input}
+    left = set()
+    for node in model.graph.node:
+        if node.name in for_dla:
+            continue
+        if sizes[node.name]:
+            stays = sizes[node.name] < _WORTH_NARROWING or ("BF16" in flags and node.op_type.startswith("Conv"))
+        else:
+            stays = node.op_type not in MYELIN and varying.intersection(node.input) <= wide_tensors
+        if stays:
+            left.add(node.name)
+            wide_tensors.update(node.output)
+    return left
+
+
+def _apply_flags(model, flags, keep, calibrate, for_dla):
     """Weak typing. Returns each node's precision."""
     quantised = set()
+    wide = {*keep, *_left_in_fp32(model, flags, for_dla)}
     if any(node.op_type == "DequantizeLinear" for node in model.graph.node):
         if "INT8" not in flags:
             raise BuildError("Int8 precision has been set for a layer or layer output, but int8 is not configured")
         quantised = {name for name, kind in _typed(model).items() if kind == "Int8"}
     elif "INT8" in flags:
         ranges = _ranges(model, *calibrate)
-        quantised = set() if SETTINGS.get("no_int8_kernels") else quantise.quantise(model, "int8", ranges, keep)
+        if not SETTINGS.get("no_int8_kernels"):
+            quantised = quantise.quantise(model, "int8", ranges, wide) | (for_dla - wide)
     narrow = "fp16" if "FP16" in flags else "bf16" if "BF16" in flags else None
-    lowered = lower.lower(model, narrow, keep, emulate=True) if narrow else set()
+    lowered = lower.lower(model, narrow, wide, emulate=True) if narrow else set()
     return {**dict.fromkeys(lowered, "Half" if narrow == "fp16" else "BFloat16"), **dict.fromkeys(quantised, "Int8")}
 
 
 def _typed(model):
     """Strong typing: the graph says it. It is computed in fp32: ONNX Runtime lacks bf16, and 1.19 errs in fp16 Q/DQ."""
-    types = {v.name: v.type.tensor_type.elem_type for v in onnx.shape_inference.infer_shapes(model).graph.value_info}
+    types = {name: tensor.elem_type for name, tensor in graph.inferred(model).items()}
     types.update(
         {node.output[0]: types.get(node.input[0]) for node in model.graph.node if node.op_type == "DequantizeLinear"}
     )
     names = {10: "Half", 16: "BFloat16", 3: "Int8", 17: "FP8"}
+    outputs = {item.name for item in model.graph.output}
     for node in model.graph.node:
-        if node.op_type == "Cast" and node.attribute[0].i in (10, 16):
+        if node.op_type == "Cast" and node.attribute[0].i in (10, 16) and node.output[0] not in outputs:
             node.attribute[0].i = 1
     for tensor in model.graph.initializer:
         if tensor.data_type == 10:
@@ -88,46 +116,34 @@ def _report_sparsity(log, version, eligible, chosen):
     if version < (10,):
         log(3, f"(Sparsity) Layers eligible for sparse math: {', '.join(eligible)}")
         log(3, f"(Sparsity) TRT inference plan picked sparse implementation for layers: {', '.join(chosen)}")
+    elif version[:2] == (10, 3):  # it counts the chosen layers into the wrong figure
+        found = len(eligible) + len(chosen)
+        log(3, f"(Sparsity) Found {found} layer(s) eligible to use sparse tactics: {', '.join(eligible)}")
+        log(3, "(Sparsity) Chose 0 layer(s) using sparse tactics:" + "".join(f", {name}" for name in chosen))
     else:
         log(4, f"(Sparsity) Found {len(eligible)} layer(s) eligible to use sparse tactics: {', '.join(eligible)}")
         log(4, f"(Sparsity) Chose {len(chosen)} layer(s) using sparse tactics: {', '.join(chosen)}")
 
 
-def _layers(nodes, kinds, on_dla, sparse, unlucky):
-    layers = []
-    for node in nodes:
-        kind, dla = kinds.get(node.name, "Float"), node.name in on_dla
-        ms = (0.4 if node.op_type in _PRODUCTS else 0.04) * _SPEED[kind] * (2.5 if dla else 1)
-        ms = ms * (0.6 if node.name in sparse else 1) + SETTINGS.get("slow", {}).get(node.name, 0) + unlucky
-        fused = node.name in SETTINGS.get("fuse", ()) and not dla
-        if layers and (fused or (dla and layers[-1]["type"] == "DLA")):
-            last = layers[-1]
-            last["nodes"].append(node.name)
-            last["name"] = f"{{ForeignNode[{last['nodes'][0]}...{node.name}]}}" if dla else " + ".join(last["nodes"])
-            last["ms"] += ms
-            continue
-        layers.append(
-            {
-                "name": f"{{ForeignNode[{node.name}]}}" if dla else node.name,
-                "type": "DLA" if dla else "CaskConvolution" if node.op_type in _PRODUCTS else "PointWiseV2",
-                "tactic": "sm80_xmma_fprop_sparse_conv" if node.name in sparse else f"sm80_xmma_{kind.lower()}",
-                "nodes": [node.name],
-                "kind": kind,
-                "ms": ms,
-            }
-        )
-    return layers
+def _stored(model):
+    """A plan holds its model, unless that is too large for a protobuf."""
+    if sum(len(tensor.raw_data) for tensor in model.graph.initializer) <= files.PROTOBUF_LIMIT:
+        return {"model": base64.b64encode(model.SerializeToString()).decode()}
+    folder = tempfile.mkdtemp(dir=simulation.ROOT)
+    files.save(model, folder)
+    return {"model_path": os.path.join(folder, "model.onnx")}
 
 
 def compile_plan(model, version, flags, typed, dla, keep, calibrate, log):
     nodes = [onnx.NodeProto.FromString(n.SerializeToString()) for n in model.graph.node if n.op_type not in _GLUE]
     has_qdq = any(node.op_type == "DequantizeLinear" for node in model.graph.node)
     eligible = [w.node for w in sparsity.eligible(model, []) if w.is_sparse()] if "SPARSE_WEIGHTS" in flags else []
-    kinds = _typed(model) if typed else _apply_flags(model, flags, keep, calibrate)
+    for_dla = {node.name for node in nodes if dla and node.op_type not in SETTINGS.get("not_on_dla", ())}
+    kinds = _typed(model) if typed else _apply_flags(model, flags, keep, calibrate, for_dla)
     on_dla = set()
     for node in nodes if dla else ():
         narrow = kinds.get(node.name) in ("Half", "Int8") and (typed or not has_qdq)
-        if narrow and node.op_type not in SETTINGS.get("not_on_dla", ()):
+        if narrow and node.name in for_dla:
             on_dla.add(node.name)
         elif "GPU_FALLBACK" not in flags:
             raise BuildError(f"Layer '{node.name}' is not supported on DLA, and GPU fallback is not enabled.")
@@ -142,15 +158,15 @@ def compile_plan(model, version, flags, typed, dla, keep, calibrate, log):
                     f"Unsupported on DLA. Switching this layer's device type to GPU."
                 ),
             )
-    chosen = (
-        [] if SETTINGS.get("dense_is_faster") else [name for name in eligible if kinds.get(name) in ("Half", "Int8")]
-    )
-    if "SPARSE_WEIGHTS" in flags:
-        _report_sparsity(log, version, eligible, chosen)
+    chosen = [name for name in eligible if kinds.get(name) in ("Half", "Int8") and not SETTINGS.get("dense_is_faster")]
+    if "SPARSE_WEIGHTS" in flags:  # no log shows what DLA's compiler chose
+        _report_sparsity(
+            log, version, *([name for name in names if name not in on_dla] for names in (eligible, chosen))
+        )
     unlucky = 0.1 if simulation.count("build") in SETTINGS.get("unlucky_builds", ()) else 0
     model.ir_version = min(model.ir_version, 10)
-    layers = _layers(nodes, kinds, on_dla, chosen, unlucky)
-    return {"layers": layers, "model": base64.b64encode(model.SerializeToString()).decode(), "flags": sorted(flags)}
+    layers = Fusion(version, kinds, on_dla, chosen, unlucky).layers(nodes)
+    return {"layers": layers, **_stored(model), "flags": sorted(flags)}
 
 
 def describe_io(model):

@@ -16,6 +16,7 @@ INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_HANDLE, NOT_READY, CAPTURING, I
     900,
     901,
 )
+INSUFFICIENT_DRIVER = 35
 OUT = POINTER(c_void_p)
 device, pinned, streams, events, graphs = {}, {}, {}, {}, {}
 poisoned = set()
@@ -40,6 +41,7 @@ class Stream:
 def load(name):
     if simulation.SETTINGS.get("no_cudart"):
         raise OSError(f"{name}: cannot open shared object file: No such file or directory")
+    _library.name = name
     return _library
 
 
@@ -94,6 +96,8 @@ _library.cudaGetLastError = lambda: 0
 
 @exported(POINTER(c_int))
 def cudaGetDeviceCount(out):
+    if _library.name in simulation.SETTINGS.get("newer_than_the_driver", ()):
+        return INSUFFICIENT_DRIVER
     out[0] = 1
 
 

@@ -42,7 +42,8 @@ class Execution:
             options = onnxruntime.SessionOptions()
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
             options.intra_op_num_threads = 1
-            self.runtime = onnxruntime.InferenceSession(base64.b64decode(self.plan["model"]), options)
+            model = self.plan.get("model_path") or base64.b64decode(self.plan["model"])
+            self.runtime = onnxruntime.InferenceSession(model, options)
         return dict(zip((output.name for output in self.runtime.get_outputs()), self.runtime.run(None, inputs)))
 
     def shape(self, name):

@@ -136,7 +136,7 @@ class ITensor(_Strict):
 
 
 class ILayer(_Strict):
-    name = num_outputs = type = None
+    name = num_inputs = num_outputs = type = None
     if _V >= (8, 6):
         metadata = ""
     if _WEAK:
@@ -145,10 +145,14 @@ class ILayer(_Strict):
         def set_output_type(self, index, dtype):
             _typed(dtype, DataType)
 
-    def __init__(self, node):
-        self.name, self.num_outputs = node.name, len(node.output)
+    def __init__(self, name, node, inputs, outputs):
+        self.name, self.num_inputs, self.num_outputs, self._node = name, len(inputs), len(outputs), node.name
         self.type = LayerType["DEQUANTIZE" if node.op_type == "DequantizeLinear" else "ELEMENTWISE"]
-        self._outputs = [ITensor(name, "float32") for name in node.output]
+        self._inputs = [ITensor(name, "float32") if name else None for name in inputs]
+        self._outputs = [ITensor(name, "float32") for name in outputs]
+
+    def get_input(self, index):
+        return self._inputs[index]
 
     def get_output(self, index):
         return self._outputs[index]
@@ -182,16 +186,16 @@ class OnnxParser(_Strict):
     def parse_from_file(self, model):
         import compiler
         import onnx
+        import parsing
 
         network, graph = self._network, onnx.load(_typed(model, str))
-        unknown = [n.op_type for n in graph.graph.node if not onnx.defs.has(n.op_type)]
-        self._errors = [f"In node 0 (importFallbackPluginImporter): Plugin not found: {op}" for op in unknown]
+        self._errors = parsing.errors(graph, _V, _log)
         self._errors += (
             [] if network._explicit else ["This version of the ONNX parser only supports an explicit batch dimension."]
         )
         self.num_errors = len(self._errors)
         network._model, network._io = graph, compiler.describe_io(graph)
-        network._layers = [ILayer(node) for node in graph.graph.node]
+        network._layers = [ILayer(*layer) for layer in parsing.layers(graph, _V)]
         network.num_inputs, network.num_layers = len(graph.graph.input), len(network._layers)
         return not self._errors
 
@@ -287,7 +291,8 @@ class Builder(_Strict):
 
         flags, dla = config._flags, config.default_device_type == DeviceType.DLA and self.num_DLA_cores > 0
         obeyed = "OBEY_PRECISION_CONSTRAINTS" in flags
-        keep = [layer.name for layer in network._layers if obeyed and layer.precision == DataType.FLOAT]
+        free = {layer._node for layer in network._layers if not obeyed or layer.precision != DataType.FLOAT}
+        keep = [layer.name for layer in network._layers if layer.name == layer._node and layer.name not in free]
         facts = {
             "flags": sorted(flags),
             "typed": network._typed,
@@ -323,11 +328,13 @@ class Builder(_Strict):
         )
 
 
-def _read(address, io, shape):
+def _read(address, io, shape, calibrating=False):
     import cudart
     import numpy as np
 
     stored = "int32" if io["dtype"] == "int64" and _V < (10,) else io["dtype"]
+    if calibrating and stored not in ("int32", "int64", "bool"):
+        stored = "float32"
     return np.frombuffer(cudart.device[address], stored, int(np.prod(shape))).reshape(shape).astype(io["dtype"])
 
 
@@ -336,7 +343,7 @@ def _calibration_batch(network, config):
     addresses = _swallow(config.int8_calibrator.get_batch, [io["name"] for io in inputs])
     shapes = [profile[io["name"]][1] if io["name"] in profile else io["shape"] for io in inputs]
     return addresses and {
-        io["name"]: _read(address, io, shape) for io, address, shape in zip(inputs, addresses, shapes)
+        io["name"]: _read(address, io, shape, calibrating=True) for io, address, shape in zip(inputs, addresses, shapes)
     }
 
 

@@ -1,0 +1,67 @@
+"""Reading a Q/DQ model: its precision, and the float model that is left when the Q/DQ nodes are taken out."""
+
+from __future__ import annotations
+
+import numpy as np
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from . import graph as graphs
+
+
+def quantised_as(model: ModelProto) -> str | None:
+    """The precision of its Q/DQ nodes, "int8" or "fp8"; None if it has none."""
+    nodes = [node for node in graphs.nodes(model.graph) if node.op_type == "DequantizeLinear"]
+    if not nodes:
+        return None
+    read = {name for node in nodes for name in node.input}
+    kinds = {t.data_type for graph in graphs.graphs(model.graph) for t in graph.initializer if t.name in read}
+    return "fp8" if TensorProto.FLOAT8E4M3FN in kinds else "int8"
+
+
+def _float_weight(node: NodeProto, weights: dict[str, TensorProto]) -> TensorProto | None:
+    """What a DequantizeLinear makes of stored int8 values, if they are that."""
+    if not all(name in weights for name in node.input if name) or graphs.attribute(node, "block_size"):
+        return None
+    if weights[node.input[0]].data_type not in (TensorProto.INT8, TensorProto.UINT8):
+        return None
+    values = numpy_helper.to_array(weights[node.input[0]])
+    scale = numpy_helper.to_array(weights[node.input[1]])
+    if scale.size > 1:
+        axis = graphs.attribute(node, "axis")
+        shape = [1] * values.ndim
+        shape[axis if isinstance(axis, int) else 1] = -1
+        scale = scale.reshape(shape)
+    return numpy_helper.from_array(np.asarray(values * scale, scale.dtype).reshape(values.shape), node.output[0])
+
+
+def _strip(graph: GraphProto, weights: dict[str, TensorProto]) -> None:
+    unquantised = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "QuantizeLinear"}
+    outputs = {item.name for item in graph.output}
+    bypassed: dict[str, str] = {}
+    kept = []
+    for node in graph.node:
+        if node.op_type != "DequantizeLinear":
+            kept.append(node)
+            continue
+        source = unquantised.get(node.input[0])
+        weight = _float_weight(node, weights)
+        if source and node.output[0] in outputs:
+            kept.append(helper.make_node("Identity", [source], node.output, node.name))
+        elif source:
+            bypassed[node.output[0]] = bypassed.get(source, source)
+        elif weight:
+            graph.initializer.append(weight)
+        else:
+            kept.append(node)
+    graphs.set_nodes(graph, kept)
+    graphs.rename_reads(graph, bypassed)
+
+
+def strip_qdq(model: ModelProto) -> None:
+    """In place. Zero points must be 0, as TensorRT wants them."""
+    every = list(graphs.graphs(model.graph))
+    weights = {tensor.name: tensor for graph in every for tensor in graph.initializer}
+    for graph in reversed(every):  # rewriting a graph copies the subgraphs in it
+        _strip(graph, weights)
+    graphs.lift_constants(model.graph)
+    graphs.drop_unused(model.graph)

@@ -1,0 +1,106 @@
+"""`init`: from a model to a suite that runs."""
+
+import json
+
+import jsonschema
+import models
+import numpy as np
+import onnx
+import pytest
+import tomli
+from PIL import Image
+
+from pytest_jetson.cli.ultralytics import read_export
+
+METADATA = {"stride": "32", "task": "detect", "imgsz": "[64, 96]", "names": "{0: 'cat', 1: \"dog's\\nbed\"}"}
+
+
+@pytest.mark.parametrize("model", [models.tokens(), models.awkward()], ids=["tokens", "awkward"])
+def test_init_writes_a_suite_that_runs_as_it_stands(project, model):
+    project.model(model, "../mon modèle.onnx")
+    status, output = project.cli("init", "mon modèle.onnx")
+    assert status == 0 and "next: pytest 'suites/mon modèle.toml'" in output
+    assert set(project.run("suites", "-k", "not latency").outcomes.values()) == {"passed"}
+    suite, schema = (
+        (project.root / "suites" / name).read_text(encoding="utf-8")
+        for name in ("mon modèle.toml", "suite.schema.json")
+    )
+    jsonschema.validate(tomli.loads(suite), json.loads(schema))
+    assert project.cli("init", "mon modèle.onnx")[0] == 2
+
+
+def test_init_steers_a_detector_to_detections_and_names_a_bad_file(project):
+    project.model(models.identity([84, 8400]))
+    project.cli("init", "suites/net.onnx")
+    assert 'outputs.y.detections = { format = "yolov8" }' in (project.root / "suites/net.toml").read_text()
+    status, output = project.cli("init", "pytest.ini")
+    assert status == 2 and "not a whole ONNX model" in output
+
+
+def ultralytics_export():
+    """A head whose scores rise with a cell's brightness, with dynamic axes."""
+    model = models.parse(
+        """net (float[batch, 3, height, width] images) => (float[batch, 6, anchors] output0) {
+            cells = Conv <strides = [32, 32]> (images, w, b)
+            output0 = Reshape(cells, rows)
+        }""",
+        w=np.ones((6, 3, 32, 32)) * np.array([10, 10, 0, 0, 0.9, 0]).reshape(6, 1, 1, 1) / 3072,
+        b=[30.0, 30, 20, 20, 0, 0],
+        rows=np.array([0, 6, -1]),
+    )
+    onnx.helper.set_model_props(model, METADATA)
+    return model
+
+
+def test_an_ultralytics_export_needs_only_the_path_of_its_photos(project):
+    project.model(ultralytics_export())
+    status, output = project.cli("init", "suites/net.onnx")
+    text = (project.root / "suites/net.toml").read_text()
+    assert status == 0 and "inputs.images.data" in output and "guess" not in output + text
+    assert tomli.loads(text)["inputs"]["images"]["shape"] == ["batch", 3, 64, 96] and "cat, dog's bed" in text
+    (project.root / "suites/photos").mkdir()
+    Image.new("RGB", (120, 80), "white").save("suites/photos/a.jpg")
+    project.edit('# data = "photos"', 'data = "photos"')
+    session = project.run("-k", "accuracy", "--jetson-strict")
+    assert session.status == 0 and session.output.count("100.0% match") == 2
+
+
+@pytest.mark.parametrize(
+    ("changes", "shape", "judging"),
+    [
+        ({}, [1, 6, 126], 'detections = { format = "yolov8" }'),
+        ({}, [1, 300, 6], 'detections = { format = "boxes" }'),
+        ({"imgsz": ""}, [1, 378, 7], 'detections = { format = "yolov5" }'),
+        ({"task": "pose"}, [1, 57, 126], "split = { axis = 1, boxes = [0, 4], scores = [4, 6], keypoints = [6, 57] }"),
+        ({"task": "segment"}, [1, 300, 38], 'detections = { format = "boxes" }'),
+        (
+            {"description": "Ultralytics RT-DETR-l"},
+            [1, 300, 6],
+            "split = { axis = 2, boxes = [0, 4], scores = [4, 6] }",
+        ),
+        ({"task": "classify"}, [1, 2], None),
+    ],
+)
+def test_each_ultralytics_head_is_judged_its_own_way(changes, shape, judging):
+    assert read_export({**METADATA, **changes}).judging(shape) == judging
+
+
+@pytest.mark.parametrize("metadata", [{}, {"names": "['a']"}, {**METADATA, "names": "{0: __import__('os')"}])
+def test_other_metadata_is_not_taken_for_ultralytics(metadata):
+    assert read_export(metadata) is None
+
+
+@pytest.mark.parametrize(
+    ("body", "outcome"),
+    [
+        ("y = Relu(x)", "the model ran once"),
+        ("y = Add(x, positions)", "with these guesses the model does not run"),
+        ("y = Log(x)", "its output 'y' is not finite"),
+        ("y = Sub(x, x)", "its output 'y' is blank"),
+    ],
+)
+def test_guesses_are_tried_once_and_listed(project, body, outcome):
+    project.model(models.parse(f"net (float[N, T] x) => (float[N, T] y) {{ {body} }}", positions=np.ones(77)))
+    status, output = project.cli("init", "suites/net.onnx")
+    assert status == 0 and outcome in output
+    assert 'inputs.x.shape: ["batch", 32] is a guess' in output and "inputs.x.range" in output
