@@ -17,6 +17,7 @@ REPOSITORY = Path(__file__).parent.parent
 PYTHON = "3.10"  # JetPack 6's, for which there is no ONNX Runtime that bears offline cores
 DEBIAN_PACKAGES = ["qemu-user-static", "libc6-arm64-cross", "libstdc++6-arm64-cross", "libgcc-s1-arm64-cross"]
 CORES = 12
+VARIANTS = "model or gpu-fp16-sparse or dla0-int8-dense"  # each takes half a minute here
 OPEN_A_SESSION = "from pytest_jetson.model.service import open_session; open_session()"
 CPUINFO = """\
 processor\t: {core}
@@ -107,13 +108,18 @@ def main(folder, wheel):
     suite = project / "suites/digits.toml"
     shipped = suite.read_text()
     suite.write_text(f"{shipped}\n[latency]\nrounds = 2\nround_s = 0.02\n")
-    session = ["-m", "pytest", "-q", "suites/digits.toml", "--device=orin", "--jetson-strict"]
+    session = ["-m", "pytest", "-q", "suites/digits.toml", "--device=orin", "--jetson-strict", "-k", VARIANTS]
     recorded = output_of(python, *session, "--jetson-update", engines, env=on_the_board)
-    assert "accepted: 8 baselines" in recorded
+    assert "accepted: 2 baselines" in recorded
+    # With TensorRT 10 our own calibration and conversion are not needed, so device cpu tries them.
+    emulated = output_of(
+        python, "-m", "pytest", "-q", "suites/digits.toml::accuracy[cpu-int8-dense]", "--jetson-strict"
+    )
+    assert "1 calibration" in emulated
 
     suite.write_text(shipped)
     replayed = output_of(sys.executable, *session)
-    assert "16 replayed, 0 imported, 0 unchecked" in replayed
+    assert "4 replayed, 0 imported, 0 unchecked" in replayed
 
 
 if __name__ == "__main__":

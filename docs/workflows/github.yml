@@ -22,13 +22,15 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: pip install -r requirements.txt
+      - run: pip install -U pip && pip install -r requirements.txt
       - run: pytest suites/ --device=orin --jetson-mode=replay --jetson-report=replay.md
       - run: pytest suites/ --device=cpu -m 'not jetson_hardware' --jetson-report=emulated.md
       - if: always()
         run: cat replay.md emulated.md >> "$GITHUB_STEP_SUMMARY" || true
 
-  # Never for pull requests: their code would run on your boards.
+  # Never for pull requests: their code would run on your boards. A pull request can edit this file, though,
+  # so keep the repository private, or put the runners in a group that only this workflow on main may use.
+  # Each board needs python3-venv, git-lfs, the groups video and render, and a NOPASSWD rule for jetson_clocks.
   nightly:
     if: github.event_name != 'pull_request'
     strategy:
@@ -41,7 +43,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           lfs: true
-      - run: python3 -m venv .venv && .venv/bin/pip install -r requirements.txt
+      - run: python3 -m venv .venv && .venv/bin/pip install -U pip && .venv/bin/pip install -r requirements.txt
       - run: sudo -n jetson_clocks
       - run: >-
           .venv/bin/pytest suites/ --device=${{ matrix.module }}

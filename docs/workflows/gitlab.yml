@@ -6,7 +6,7 @@ replay:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
-    - pip install -r requirements.txt
+    - pip install -U pip && pip install -r requirements.txt
     - pytest suites/ --device=orin --jetson-mode=replay --junitxml=replay.xml
     - pytest suites/ --device=cpu -m 'not jetson_hardware' --junitxml=emulated.xml
   artifacts:
@@ -14,7 +14,8 @@ replay:
     reports:
       junit: [replay.xml, emulated.xml]
 
-# Shell runners on the boards, each tagged with its module.
+# Shell runners on the boards, each tagged with its module. Mark them protected: a merge request can edit this file.
+# Each board needs python3-venv, git-lfs, the groups video and render, and a NOPASSWD rule for jetson_clocks.
 nightly:
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
@@ -24,7 +25,7 @@ nightly:
   tags: [$MODULE]
   timeout: 6h
   script:
-    - python3 -m venv .venv && .venv/bin/pip install -r requirements.txt
+    - python3 -m venv .venv && .venv/bin/pip install -U pip && .venv/bin/pip install -r requirements.txt
     - sudo -n jetson_clocks
     - >-
       .venv/bin/pytest suites/ --device=$MODULE
