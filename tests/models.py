@@ -25,9 +25,10 @@ def normal(*shape, seed=0):
     return np.random.RandomState(seed).normal(0, np.prod(shape[1:]) ** -0.5, shape)
 
 
-def conv_net(seed=0):
+def conv_net(seed=0, inputs=4, channels=8, side=8):
     return parse(
-        """net (float[N, 4, 8, 8] x) => (float[N, 10] logits) {
+        f"net (float[N, {inputs}, {side}, {side}] x) => (float[N, 10] logits)"
+        """ {
             conv0 = Conv <pads = [1, 1, 1, 1]> (x, w0)
             relu0 = Relu(conv0)
             conv1 = Conv <pads = [1, 1, 1, 1]> (relu0, w1)
@@ -35,10 +36,15 @@ def conv_net(seed=0):
             flat = Flatten(relu1)
             logits = Gemm <transB = 1> (flat, w2)
         }""",
-        w0=normal(8, 4, 3, 3, seed=seed),
-        w1=normal(8, 8, 3, 3, seed=seed + 1),
-        w2=normal(10, 512, seed=seed + 2),
+        w0=normal(channels, inputs, 3, 3, seed=seed),
+        w1=normal(channels, channels, 3, 3, seed=seed + 1),
+        w2=normal(10, channels * side * side, seed=seed + 2),
     )
+
+
+def wide_net():
+    """With convolutions large enough for a builder to find a narrow precision worth taking."""
+    return conv_net(inputs=32, channels=32, side=12)
 
 
 def matmuls(count):
@@ -144,20 +150,3 @@ def awkward():
         graph.input[0].type.tensor_type.shape.dim[axis].dim_param = "?"
     model.graph.CopyFrom(graph)
     return model
-
-
-def wide_net():
-    """Like `conv_net`, with convolutions large enough for a builder to find a narrow precision worth taking."""
-    return parse(
-        """net (float[N, 32, 12, 12] x) => (float[N, 10] logits) {
-            conv0 = Conv <pads = [1, 1, 1, 1]> (x, w0)
-            relu0 = Relu(conv0)
-            conv1 = Conv <pads = [1, 1, 1, 1]> (relu0, w1)
-            relu1 = Relu(conv1)
-            flat = Flatten(relu1)
-            logits = Gemm <transB = 1> (flat, w2)
-        }""",
-        w0=normal(32, 32, 3, 3),
-        w1=normal(32, 32, 3, 3, seed=1),
-        w2=normal(10, 32 * 12 * 12, seed=2),
-    )

@@ -8,6 +8,8 @@ import onnx
 import pytest
 from boards import Board
 
+from pytest_jetson.model import quantise
+
 BUILD = ("-k", "build")
 INT8 = "build[gpu-int8-dense]"
 
@@ -75,6 +77,19 @@ def test_for_dla_every_tensor_gets_a_scale(project, board, tmp_path):
     assert project.run("-k", "build or accuracy", "--jetson-out=run").status == 0
     on_gpu, on_dla = (quantised_nodes(converted_graph(project, tmp_path, f"{t}-int8-dense")) for t in ("gpu", "dla0"))
     assert on_gpu == {"conv0", "conv1", "logits"} and on_dla == {*on_gpu, "relu0", "relu1", "flat"}
+
+
+def test_for_dla_a_tail_that_joins_boxes_and_scores_stays_float():
+    model = models.parse(
+        """net (float[1, 4, 2, 2] x) => (float[1, 32] y) {
+            head = Conv(x, w) scores = Sigmoid(head) boxes = Mul(scores, side)
+            joined = Concat <axis = 1> (boxes, scores) y = Flatten(joined)
+        }""",
+        w=models.normal(4, 4, 1, 1),
+        side=640.0,
+    )
+    batch = {"x": np.ones((1, 4, 2, 2), "f4")}
+    assert set(quantise.calibrate(model, lambda: iter([batch]), "minmax", for_dla=True)) == {"x", "head"}
 
 
 def test_fp8_leaves_out_the_layers_that_have_no_fp8_kernels(project, tmp_path):

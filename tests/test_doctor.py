@@ -129,13 +129,17 @@ def test_a_capture_names_nobody_and_serves_as_a_sysroot(project, board, quick_se
 def test_a_capture_keeps_what_programs_answered_and_is_written_when_tensorrt_does_not_load(
     project, board, monkeypatch, tmp_path
 ):
-    board.simulate(import_error="libnvdla_compiler.so: cannot open shared object file")
+    board.simulate(import_error=f"/mnt/nvme/ada/lib/libnvdla_compiler.so: not found on {socket.gethostname()}")
+    monkeypatch.setenv("USER", "ada")
     (board.root / "var/lib/nvpmodel/status").unlink()
     board.write("/usr/sbin/nvpmodel", "#!/bin/sh\necho 'NV Power Mode: 25W'\n").chmod(0o755)
     assert project.cli("doctor", "--capture", "board.zip")[0] == 1
     with zipfile.ZipFile("board.zip") as capture:
         capture.extractall(tmp_path / "unpacked")
-        assert "libnvdla_compiler" in capture.read("pytest-jetson/doctor.txt").decode()
+        assert (
+            "/mnt/nvme/user/lib/libnvdla_compiler.so: not found on host"
+            in capture.read("pytest-jetson/doctor.txt").decode()
+        )
     monkeypatch.setenv("PYTEST_JETSON_SYSROOT", str(tmp_path / "unpacked"))
     assert re.search("power mode +25W", project.cli("doctor")[1])
 

@@ -70,7 +70,11 @@ def test_beside_dla_subgraphs_too_few_sparse_kernels_are_unknown(logged):
         ([on_dla("a...pool"), on_gpu("c")], "passed", "90% on DLA"),
         ([on_dla("a...pool", "fp16"), on_gpu("c")], "failed", "0 int8 layers on DLA"),
         ([on_dla("a...b", "fp16"), on_dla("pool"), on_gpu("c")], "failed", "0 int8 layers on DLA"),
-        ([on_dla("a", "fp16"), on_dla("act...c")], "passed", "100% on DLA"),
+        ([on_dla("a"), on_dla("act...c", "fp16")], "passed", "100% on DLA"),
+        ([on_dla("a...pool", "fp16"), on_dla("c")], "failed", "only 10.0% of DLA's multiply-adds run in int8"),
+        ([on_dla("renamed", "fp16"), on_dla("c")], "unchecked", "most of DLA's work"),
+        ([on_dla("act"), on_gpu("{ForeignNode[w...(Unnamed Layer* 5)]}", "Myelin")], "unchecked", "do not name"),
+        ([on_dla("a...c"), on_gpu("__myl_Top_0x1f", "kgen")], "passed", "100% on DLA"),
         ([on_gpu("a + PWN(act)"), on_gpu("b || c"), on_dla("pool")], "failed", "no convolution or product"),
         ([on_dla("a...act"), on_gpu("{ForeignNode[b...c]}", "Myelin")], "passed", "60% on DLA"),
         ([on_dla("a...b"), on_gpu("__myl_Fc_myl2_1", "gemm", nodes=["c"])], "passed", "90% on DLA"),
@@ -83,9 +87,18 @@ def test_what_runs_on_dla_and_in_which_precision(layers, outcome, text):
 
 
 def test_the_log_names_what_an_opaque_block_holds():
-    build = Build(fallbacks=[Fallback("a"), Fallback("c")])
+    build = Build(fallbacks=[Fallback("a"), Fallback("c + (Unnamed Layer* 6) [ElementWise]")])
     verdict = verdict_of([on_dla("b"), on_gpu("{ForeignNode[a...c]}", "Myelin")], build=build)
     assert verdict.figure == "30% on DLA"
+
+
+def test_myelins_kernels_are_one_layer_apart_from_convolutions_and_moves():
+    kernels = [("__myl_ResTra_0x1", "kgen"), ("__myl_Add_myl1_1", "kgen"), ("c_myl1_2", "gemm")]
+    kernels += [("a_myl1_3", "correlation"), ("b_myl1_4", "correlation")]
+    for count, expected in ((1, 0), (3, 1), (5, 3)):
+        build = Build()
+        summarise([on_dla("act"), *(on_gpu(*kernel) for kernel in kernels[:count])], build, True, WORK)
+        assert build.gpu_layers == expected
 
 
 def test_a_precision_that_no_product_has_does_not_count():

@@ -70,6 +70,7 @@ def test_what_an_fp16_export_keeps_in_fp32_stays_there(project, board, version):
     project.suite("[inputs.x]\nrange = [300, 400]", model=retyped(conv(body, kind="float16"), TensorProto.FLOAT16))
     for device in ("cpu", "orin"):
         assert set(project.run(*CHECKS, f"--device={device}").outcomes.values()) == {"passed"}
+    assert board.events("build")[0]["keep"] == (["square", "r"] if version == "10.3.0" else [])
 
 
 def qdq_net():
@@ -140,6 +141,40 @@ def test_a_refused_int8_path_fails_the_variants_that_use_it_and_no_others(projec
     project.suite("", ["fp16", "int8"], conv("y = Conv(x, w)"), head='path = "net.onnx"\nint8_path = "q.onnx"')
     session = project.run(*CHECKS)
     assert session.only("failed") == ["model", "build[cpu-int8-dense]"] and session.says("model", "net.toml:3")
+
+
+def test_the_relu_that_an_unsigned_pair_stands_for_is_kept():
+    body = "c = Conv(x, w) q = QuantizeLinear(c, s, z) y = DequantizeLinear(q, s, z)"
+    model = normalised(conv(body, s=0.004, z=np.uint8(0)))
+    expected = output_of(model)
+    strip_qdq(model)
+    assert [node.op_type for node in model.graph.node] == ["Conv", "Relu", "Min"]
+    np.testing.assert_allclose(output_of(model), expected, atol=0.0021)
+
+
+WEIGHTS_ONLY = "q = QuantizeLinear(w, s, z) d = DequantizeLinear(q, s, z) y = Conv(x, d)"
+
+
+def test_a_model_with_quantised_weights_alone_is_calibrated_like_a_float_one(project):
+    project.suite(precision="int8", model=conv(WEIGHTS_ONLY, s=0.01, z=np.int8(0)))
+    session = project.run(*CHECKS)
+    assert session.status == 0 and "1 calibration" in session.output
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (conv("y = Conv(x, w)"), "has no DequantizeLinear node"),
+        (conv(WEIGHTS_ONLY, s=0.01, z=np.int8(0)), "quantises its weights alone"),
+        (qdq_net(), "gives ['logits'], but the float model gives 'y'"),
+    ],
+    ids=["float", "weights", "other"],
+)
+def test_an_int8_path_that_cannot_stand_for_the_model(project, model, message):
+    project.model(model, "q.onnx")
+    project.suite("", "int8", conv("y = Conv(x, w)"), head='path = "net.onnx"\nint8_path = "q.onnx"')
+    session = project.run(*CHECKS)
+    assert all(session.says(test, "net.toml:3", message) for test in ("model", "build[cpu-int8-dense]"))
 
 
 def test_what_may_not_run_on_a_board_is_noted():

@@ -78,6 +78,7 @@ def test_an_ultralytics_export_needs_only_the_path_of_its_photos(project):
             [1, 300, 6],
             "split = { axis = 2, boxes = [0, 4], scores = [4, 6] }",
         ),
+        ({"task": "pose", "args": "{'nms': True}"}, [1, 20, 157], 'detections = { format = "boxes" }'),
         ({"task": "classify"}, [1, 2], None),
     ],
 )

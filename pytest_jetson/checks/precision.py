@@ -9,6 +9,7 @@ from ..suite.matrix import Variant
 from .verdict import Verdict, counted
 
 KEY = ("build", "min_precision_layers")
+_MOST = 0.5
 _NARROW = ("fp16", "bf16", "int8", "fp8")
 
 
@@ -50,6 +51,18 @@ def _of_a_wide_variant(build: Build, precision: str, least: int | None) -> Verdi
     return Verdict("passed")
 
 
+def _of_dlas_work(build: Build, precision: str, imported: bool) -> Verdict:
+    """One small int8 subgraph must not stand for a backbone in fp16, which DLA runs many times slower."""
+    shares = build.dla_precision_shares
+    share = shares.get(precision, 0)
+    if not shares or share >= _MOST:
+        return Verdict("passed")
+    if share + shares.get(UNKNOWN, 0) >= _MOST:
+        return unknown_fact("the precision of most of DLA's work", "min_precision_layers", imported)
+    headline = f"only {share:.1%} of DLA's multiply-adds run in {precision}; build.min_precision_layers = 1 allows that"
+    return Verdict("failed", headline, KEY)
+
+
 def judge_precision(measurement: Measurement, variant: Variant, least: int | None, baseline: Build | None) -> Verdict:
     """`least` is `min_precision_layers`, or None if the suite does not set it."""
     build = measurement.build
@@ -60,8 +73,9 @@ def judge_precision(measurement: Measurement, variant: Variant, least: int | Non
     counts = _counts(build, variant)
     found = (counts or {}).get(precision, 0)
     wanted = 1 if least is None else least
+    imported = measurement.source == "imported"
     if found >= wanted:
-        return Verdict("passed")
+        return _of_dlas_work(build, precision, imported) if least is None else Verdict("passed")
 
     is_known = counts is not None and not counts.get(UNKNOWN)
     has = f"the engine has {counted(found, f'{precision} layer')}"
@@ -73,7 +87,6 @@ def judge_precision(measurement: Measurement, variant: Variant, least: int | Non
         seen = has if is_known else f"no layer is seen to run in {precision}, and some do not show their precision"
         return Verdict("passed", advice=[f"{seen}: {excuse}; build.min_precision_layers = 1 demands it"])
     if not is_known:
-        imported = measurement.source == "imported"
         return unknown_fact("the precision of the engine's layers", "min_precision_layers", imported)
     if excuse:
         details = [("why", excuse), ("to accept", "--jetson-update, or build.min_precision_layers = 0")]

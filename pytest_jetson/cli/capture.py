@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import io
+import os
 import re
+import socket
 import zipfile
 from pathlib import Path
 from typing import Mapping
@@ -15,8 +17,19 @@ _OURS = "pytest-jetson"  # the folder for all that is not a file of the board
 _IDENTIFYING = ("serial-number", "machine-id")
 
 
-def _without_user_names(text: str) -> str:
+def _without_home_names(text: str) -> str:
     return re.sub(r"/(home|Users|media)/[^/\s\x00]+", r"/\1/user", text)
+
+
+def _anonymous(text: str, machine: Machine) -> str:
+    """For messages, which may quote any path. A user named nvidia must not spoil the name of a package."""
+    remote_user, _, remote_host = (machine.host or "").replace("ssh://", "").rpartition("@")
+    users = {remote_user, os.environ.get("USER"), os.environ.get("LOGNAME"), os.path.basename(Path.home())}
+    for user in filter(None, users):
+        text = re.sub(rf"(?<=/){re.escape(user)}(?![\w-])|(?<![\w-]){re.escape(user)}(?=@)", "user", text)
+    for host in filter(None, {socket.gethostname(), remote_host.partition(":")[0]}):
+        text = re.sub(rf"(?<![\w-]){re.escape(host)}(?![\w-])", "host", text)
+    return _without_home_names(text)
 
 
 def write_capture(path: Path, machine: Machine, texts: Mapping[str, str]) -> None:
@@ -25,7 +38,7 @@ def write_capture(path: Path, machine: Machine, texts: Mapping[str, str]) -> Non
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, raw in sorted(machine.ask("board_files")["files"].items()):
             if not name.endswith(_IDENTIFYING):
-                archive.writestr(_without_user_names(name).lstrip("/"), _without_user_names(raw).encode("latin-1"))
+                archive.writestr(_without_home_names(name).lstrip("/"), _without_home_names(raw).encode("latin-1"))
         for name, text in texts.items():
-            archive.writestr(f"{_OURS}/{name}", _without_user_names(text))
+            archive.writestr(f"{_OURS}/{name}", _anonymous(text, machine))
     write_atomically(path, content.getvalue())

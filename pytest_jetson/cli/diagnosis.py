@@ -14,10 +14,14 @@ from ..worker.protocol import Message
 BUSY_GPU = 0.05  # an idle desktop stays below these
 BUSY_CPUS = 0.25
 
-_IN_A_CONTAINER = "in a container: start it with --runtime nvidia"
+_IN_A_CONTAINER = "in a container: start it with --runtime nvidia, from an image made for this JetPack"
+# Without the version, apt takes that of a later L4T.
+_DLA_COMPILER = (
+    "sudo apt install nvidia-l4t-dla-compiler=$(dpkg-query -W -f='${Version}' nvidia-l4t-core) && sudo ldconfig"
+)
 # What a loader's message may hold, and the way to mend that.
 _CURES = {
-    "libnvdla_compiler": f"run: sudo apt install nvidia-l4t-dla-compiler ({_IN_A_CONTAINER})",
+    "libnvdla_compiler": f"on JetPack 6, run: {_DLA_COMPILER} ({_IN_A_CONTAINER})",
     "No module named 'tensorrt'": (
         "run: sudo apt install python3-libnvinfer; or name a Python that has it, with --jetson-python"
     ),
@@ -89,11 +93,8 @@ def _dla_cure(found: Environment) -> str:
         )
     if release >= (39, 2, 2):
         return f"JetPack 7 has DLA on AGX Orin alone, with TensorRT 11.4.1 or later ({_IN_A_CONTAINER})"
-    package = "nvidia-l4t-dla-compiler" if release >= (36,) else "--reinstall nvidia-jetpack"
-    return (
-        f"run: sudo apt install {package}, and use JetPack's own TensorRT, since 10.8 to 11.4.0 have no DLA "
-        f"({_IN_A_CONTAINER}, from an image made for this JetPack)"
-    )
+    command = _DLA_COMPILER if release[:1] == (36,) else "sudo apt install --reinstall nvidia-jetpack"
+    return f"use JetPack's own TensorRT, since 10.8 to 11.4.0 have no DLA, and run: {command} ({_IN_A_CONTAINER})"
 
 
 def _of_the_board(found: Environment) -> Iterator[Finding]:

@@ -6,6 +6,8 @@ import ast
 from dataclasses import dataclass
 from typing import Mapping, Sequence, cast
 
+_BOXES = 'detections = { format = "boxes" }'
+_USUAL_MOST_BOXES = 300
 _EXTRA_ROWS = {"segment": "masks", "pose": "keypoints", "obb": "angle"}  # what follows the scores
 
 
@@ -15,6 +17,7 @@ class Export:
     size: tuple[int, int] | None  # height and width
     classes: list[str]
     is_detr: bool
+    has_final_boxes: bool  # NMS is inside, or the head needs none
 
     @property
     def image(self) -> str:
@@ -29,23 +32,21 @@ class Export:
         """The key and value that judge a head of this shape; None if it is no head that we know."""
         if len(shape) != 3:
             return None
+        if self.has_final_boxes and not self.is_detr:
+            return None if self.task == "obb" else _BOXES
         scores_end = 4 + len(self.classes)
         if self.is_detr and shape[2] == scores_end:
             return f"split = {{ axis = 2, boxes = [0, 4], scores = [4, {scores_end}] }}"
         if self.task == "detect" and shape[1] == scores_end:
             return 'detections = { format = "yolov8" }'
-        if self.task in _EXTRA_ROWS and scores_end < shape[1] and self._is_anchors(shape[2]):
+        if self.task in _EXTRA_ROWS and scores_end < shape[1] and shape[1] != _USUAL_MOST_BOXES:
             extra = f"{_EXTRA_ROWS[self.task]} = [{scores_end}, {shape[1]}]"
             return f"split = {{ axis = 1, boxes = [0, 4], scores = [4, {scores_end}], {extra} }}"
         if self.task == "detect" and shape[2] == scores_end + 1 and self.size is None:
             return 'detections = { format = "yolov5" }'  # YOLOv5's own exporter writes no size
-        if self.task != "obb" and shape[2] >= 6:  # rows of final boxes, as with NMS inside or an end-to-end head
-            return 'detections = { format = "boxes" }'
+        if self.task != "obb" and shape[2] >= 6:  # older exports do not say that their boxes are final
+            return _BOXES
         return None
-
-    def _is_anchors(self, count: int) -> bool:
-        """A raw head has an anchor for each cell of its finest grid, of stride 8, and more."""
-        return self.size is not None and count > self.size[0] * self.size[1] // 64
 
 
 def _literal(text: str) -> object:
@@ -71,4 +72,6 @@ def read_export(metadata: Mapping[str, str]) -> Export | None:
         return None
     about = f"{metadata.get('description', '')} {metadata.get('head', '')}".lower().replace("-", "")
     size = _size(_literal(metadata.get("imgsz", "")))
-    return Export(metadata.get("task", "detect"), size, [str(name) for name in names], "rtdetr" in about)
+    has_final_boxes = "'nms': True" in metadata.get("args", "") or metadata.get("end2end") == "True"
+    classes = [str(name) for name in names]
+    return Export(metadata.get("task", "detect"), size, classes, "rtdetr" in about, has_final_boxes)

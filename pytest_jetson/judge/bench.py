@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 import tempfile
 from collections import Counter
 from dataclasses import replace
@@ -160,7 +161,8 @@ class Bench:
             known[machine.identity["cache"]] = "<cache>"
             text = text.replace(f"--jetson-host={machine.host}", "--jetson-host=HOST")
         for path in sorted(known, key=len, reverse=True):
-            text = text.replace(f"{path}/", f"{known[path]}/") if len(path) > 1 else text
+            if len(path) > 1:
+                text = re.sub(rf"(?<![\w/]){re.escape(path)}/", f"{known[path]}/", text)
         return text
 
     def close(self) -> None:

@@ -39,7 +39,9 @@ def _fit_inputs(bench: Bench, suite: Suite) -> Iterator[str]:
 
     prints, seen = bench.fingerprints(suite), set()
     for variant in suite.variants:
-        own = source_keys(suite, variant)[0]
+        own, quantised = source_keys(suite, variant)
+        if quantised:
+            bench.sources(suite).get(quantised).check_is_qdq_of(bench.sources(suite).get(own))
         case = (own, variant.batch, variant.dims, prints.inputs(variant, "data"))
         if case not in seen:
             seen.add(case)

@@ -157,7 +157,9 @@ class TensorRTEngine(Engine):
         """The job, and the files that it still needs paths for."""
         graphs, variant, build = self.graphs, self.variant, self.settings.build
         strongly_typed = self._is_strongly_typed
-        kept = graphs.kept(graph) if graph and not strongly_typed and variant.precision != "fp32" else {}
+        kept: Message = {}
+        if graph and not strongly_typed and variant.precision != "fp32":
+            kept = graphs.kept(graph, graph.facts["kept_by_exporter"])
         job = Job(
             self.backend,
             graph.key if graph else "",

@@ -83,7 +83,7 @@ class Graphs:
                 f"{shown(source.path)} takes {names}, but the fp32 model takes {list(shapes)}", ("model",)
             )
         request = {"outputs": model.outputs, "shapes": shapes, "prune": prune, "dense_layers": model.dense_layers}
-        request["strip"] = bool(source.facts["quantised"] and not keep_qdq and not source.refusal)
+        request["strip"] = source.facts["has_qdq"] and not keep_qdq and not source.refusal
         return self.workshop.entry(
             "models",
             (source.key, request),
@@ -102,10 +102,7 @@ class Graphs:
         if not self.qdq_key:
             return self.fp32
         source = self.sources.get(self.qdq_key)
-        if not (source.facts["quantised"] or source.refusal):
-            raise JetsonError(
-                f"{shown(source.path)} has no DequantizeLinear node; give a Q/DQ model", ("model", self.qdq_key)
-            )
+        source.check_is_qdq_of(self.source)
         return self._base(source, False, keep_qdq=True)
 
     def kept(self, graph: Entry, more: Sequence[str] = ()) -> Message:
@@ -191,7 +188,7 @@ class Graphs:
 
     def on_cpu(self, graph: Entry, emulation: bool = False) -> Runner:
         """Run a graph on the host. ONNX Runtime's optimiser would undo rounding and Q/DQ."""
-        optimise = not (self.source.facts["quantised"] or (emulation and self.variant.precision != "fp32"))
+        optimise = not (self.source.facts["has_qdq"] or (emulation and self.variant.precision != "fp32"))
         child = self._host.start(self.log, self.settings.build.timeout_s, for_onnx_runtime=True)
         job = Job("cpu", str(graph.graph), optimise=optimise, lanes=min(usable_cores(), _MOST_LANES))
         with self._in_onnx_runtime():

@@ -16,6 +16,14 @@ from .fingerprint import EXTERNAL, factory_checksum, factory_path
 from .workshop import Entry, Workshop
 
 
+def _may_be_equal(first: list[int | str] | None, second: list[int | str] | None) -> bool:
+    """Of two shapes, in which a name stands for any size."""
+    if first is None or second is None:
+        return True
+    sizes = [(a, b) for a, b in zip(first, second) if isinstance(a, int) and isinstance(b, int)]
+    return len(first) == len(second) and all(a == b for a, b in sizes)
+
+
 @dataclass(frozen=True)
 class Source:
     path: Path
@@ -33,6 +41,21 @@ class Source:
         """Why no TensorRT builds it. Device cpu could run it, and must not be green."""
         reason = self.facts["refusal"]
         return JetsonError(f"{self._title} {reason}", ("model", self.named_by)) if reason else None
+
+    def check_is_qdq_of(self, original: Source) -> None:
+        """Raises unless this file can stand for the float model in an int8 variant."""
+        key = ("model", self.named_by)
+        if not (self.facts["quantised"] or self.refusal):
+            found = "quantises its weights alone" if self.facts["has_qdq"] else "has no DequantizeLinear node"
+            raise JetsonError(f"{self._title} {found}; give a Q/DQ model whose activations are quantised", key)
+        for item in original.facts["inputs"]:
+            twin = next((own for own in self.facts["inputs"] if own["name"] == item["name"]), None)
+            if twin is None or not _may_be_equal(twin["shape"], item["shape"]):
+                raise JetsonError(f"{self._title} lacks the float model's input {item['name']!r} {item['shape']}", key)
+        outputs = [item["name"] for item in self.facts["outputs"]]
+        for item in original.facts["outputs"]:
+            if item["name"] not in outputs:
+                raise JetsonError(f"{self._title} gives {outputs}, but the float model gives {item['name']!r}", key)
 
     @property
     def plugin_advice(self) -> str | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
@@ -16,6 +18,30 @@ def quantised_as(model: ModelProto) -> str | None:
     read = {name for node in nodes for name in node.input}
     kinds = {t.data_type for graph in graphs.graphs(model.graph) for t in graph.initializer if t.name in read}
     return "fp8" if TensorProto.FLOAT8E4M3FN in kinds else "int8"
+
+
+def quantised_nodes(model: ModelProto) -> set[str]:
+    """Those that read a quantised activation. With quantised weights alone, TensorRT computes in floats."""
+    varying = graphs.varying(model.graph)
+    nodes = list(graphs.nodes(model.graph))
+    sources = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"} & varying
+    return {node.name for node in nodes if sources.intersection(node.input)}
+
+
+def _clamp(node: NodeProto, source: str, graph: GraphProto, weights: dict[str, TensorProto]) -> list[NodeProto]:
+    """What an unsigned pair does apart from rounding. Quantisers drop a ReLU or a Clip that this makes needless."""
+    zero = weights.get(node.input[2]) if len(node.input) > 2 else None
+    scale = weights.get(node.input[1])
+    if zero is None or zero.data_type != TensorProto.UINT8 or scale is None or math.prod(scale.dims) != 1:
+        return []
+    step = numpy_helper.to_array(scale).reshape(())
+    top = numpy_helper.from_array(np.asarray(step * 255, step.dtype), f"{node.name}__top")
+    graph.initializer.append(top)
+    positive = f"{node.output[0]}__positive"
+    return [
+        helper.make_node("Relu", [source], [positive], f"{node.name}__relu"),
+        helper.make_node("Min", [positive, top.name], node.output, node.name),
+    ]
 
 
 def _float_weight(node: NodeProto, weights: dict[str, TensorProto]) -> TensorProto | None:
@@ -45,7 +71,10 @@ def _strip(graph: GraphProto, weights: dict[str, TensorProto]) -> None:
             continue
         source = unquantised.get(node.input[0])
         weight = _float_weight(node, weights)
-        if source and node.output[0] in outputs:
+        clamp = _clamp(node, source, graph, weights) if source and source not in weights else []
+        if clamp:
+            kept += clamp
+        elif source and node.output[0] in outputs:
             kept.append(helper.make_node("Identity", [source], node.output, node.name))
         elif source:
             bypassed[node.output[0]] = bypassed.get(source, source)

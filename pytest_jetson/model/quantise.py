@@ -38,15 +38,31 @@ def _weighted(model: ModelProto) -> Iterator[tuple[NodeProto, TensorProto]]:
             yield node, weights[node.input[1]]
 
 
+def _before_the_tail(model: ModelProto) -> set[str]:
+    """The outputs of weighted layers, and all that feeds one.
+
+    What follows the last of them stays float. A detector joins boxes and scores there, and one scale zeroes the scores.
+    """
+    weighted = {node.name for node, _ in _weighted(model)}
+    feeding: set[str] = set()
+    made: set[str] = set()
+    for node in reversed(model.graph.node):
+        if node.name in weighted:
+            made.update(node.output)
+        if node.name in weighted or not feeding.isdisjoint(node.output):
+            feeding.update(node.input)
+    return feeding | made
+
+
 def _activations(model: ModelProto) -> Iterator[tuple[NodeProto, int]]:
-    """Each node and position at which a float tensor that depends on the model's input is read."""
+    """Each node and position at which DLA reads a float tensor that depends on the model's input."""
     types = graphs.inferred(model)
-    varying = graphs.varying(model.graph)
+    wanted = graphs.varying(model.graph) & _before_the_tail(model)
     for node in model.graph.node:
         if node.op_type in ("Shape", "Size", "Cast") or not graphs.is_standard(node):
             continue
         for position, name in enumerate(node.input):
-            if name in varying and name in types and types[name].elem_type == TensorProto.FLOAT:
+            if name in wanted and name in types and types[name].elem_type == TensorProto.FLOAT:
                 yield node, position
 
 

@@ -12,7 +12,7 @@ from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
 from ..worker.protocol import Arrays, Channel, Message, WorkerError, read_batches
 from . import factory, files, fitness, graph, quantise, sparsity, suspects
-from .dequantise import quantised_as, strip_qdq
+from .dequantise import quantised_as, quantised_nodes, strip_qdq
 from .graph import QDQ
 from .lower import lower
 from .normalise import normalise
@@ -54,7 +54,8 @@ def inspect(path: str, outputs: list[str], dense_layers: list[str]) -> Message:
         "inputs": [_describe(item, "input") for item in model.graph.input],
         "outputs": [_describe(item, "output") for item in model.graph.output],
         "sparse": {weight.node: weight.is_sparse() for weight in sparsity.eligible(model, dense_layers)},
-        "quantised": quantised_as(model),
+        "has_qdq": quantised_as(model) is not None,
+        "quantised": quantised_as(model) if quantised_nodes(model) else None,
         "exported_as": exported_as,
         "refusal": fitness.refusal(model),
         "doubts": list(fitness.doubts(model)),
@@ -81,7 +82,12 @@ def base(
     for weight in weights if prune else ():
         weight.prune()
     files.save(model, folder)
-    return {"sparse": sum(weight.is_sparse() for weight in weights), "work": work(model)}
+    sizes = work(model)
+    return {
+        "sparse": sum(weight.is_sparse() for weight in weights),
+        "work": sizes,
+        "kept_by_exporter": [name for name in kept_by_exporter(model) if name in sizes],
+    }
 
 
 def try_once(path: str, outputs: list[str], arrays: Arrays) -> Message:
@@ -128,8 +134,7 @@ def convert(
     if narrow != precision and ranges is not None:
         quantised = quantise.quantise(model, precision, ranges, keep, for_dla)
     elif narrow != precision:
-        sources = {n.output[0] for n in graph.nodes(model.graph) if n.op_type == "DequantizeLinear"}
-        quantised = {n.name for n in graph.nodes(model.graph) if sources.intersection(n.input)}
+        quantised = quantised_nodes(model)
     if narrow == precision or purpose != "timing":  # ONNX Runtime has int8 kernels only between fp32 tensors
         lowered = lower(model, narrow, {*keep, *kept_by_exporter(model)}, emulate=purpose == "emulation")
     files.save(model, folder)

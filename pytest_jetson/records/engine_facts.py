@@ -14,9 +14,9 @@ Work = Mapping[str, int]
 
 _NO_WORK = ("noop", "constant", "shape_call", "shuffle", "wait", "signal")
 _PRODUCT_KINDS = re.compile(r"conv|gemm|matrix|fullyconnected|correlation", re.I)
-_MYELIN_KINDS = ("kgen", "gemm", "correlation", "fusion")
+_MYELIN_KINDS = ("kgen", "gemm", "fusion")
 # Myelin names a kernel after its steps, in three letters each on 10.3 and four later.
-_ONLY_MOVES = re.compile(r"__myl_(Cast?|Move?|Tran?|Resh)+_")
+_ONLY_MOVES = re.compile(r"__myl_(Cast?|Move?|Tran?|Resh?)+_")
 
 
 def _computes(layer: Layer) -> bool:
@@ -33,13 +33,15 @@ def _precisions(layers: Sequence[Layer]) -> dict[str, int]:
 
 
 def _count_blocks(layers: Sequence[Layer]) -> int:
-    """The layers on the GPU. 8.x lists a Myelin block as one and 10.x lists its kernels, which count as one here."""
+    """The layers on the GPU, as 8.x counts them: one for a Myelin block, and one for each convolution."""
     count = 0
     block = None
     for layer in layers:
         previous = block
         numbered = re.search(r"_myl(\d+)_\d+$", layer.name)
-        if numbered:
+        if layer.kind == "correlation":  # a convolution that Myelin took
+            block = None
+        elif numbered:
             block = numbered[1]
         elif layer.kind in _MYELIN_KINDS:
             block = previous or "unnumbered"
@@ -50,9 +52,13 @@ def _count_blocks(layers: Sequence[Layer]) -> int:
     return count
 
 
+def _fused_names(name: str) -> set[str]:
+    return {name, *re.split(r" \+ | \|\| |, |PWN\(|\)", name)}
+
+
 def _nodes_in(layer: Layer, work: Work) -> set[str]:
     """The model's nodes that a layer was made from, as far as its metadata or its name tells."""
-    named = {layer.name, *layer.nodes, *re.split(r" \+ | \|\| |, |PWN\(|\)", layer.name)} & work.keys()
+    named = {*layer.nodes, *_fused_names(layer.name)} & work.keys()
     span = re.search(r"\{ForeignNode\[(.*)\]\}", layer.name)
     if named or not span:
         return named
@@ -66,20 +72,27 @@ def _products_in(layer: Layer, work: Work) -> set[str]:
 
 
 def _products_on_dla(compute: Sequence[Layer], build: Build, work: Work) -> set[str] | None:
-    """Those that neither the log nor a GPU layer names. None if a GPU kernel multiplies, and names no product."""
-    if not any(layer.device == "dla" for layer in compute):
+    """Those that neither the log nor a GPU layer names. None if a GPU layer may hold one without naming it."""
+    subgraphs = [layer for layer in compute if layer.device == "dla"]
+    if not subgraphs:
         return set()
-    fallen = {fallback.layer for fallback in build.fallbacks}
+    fallen = {name for fallback in build.fallbacks for name in _fused_names(fallback.layer)}
     products = {name for name, size in work.items() if size and name not in fallen}
+    has_nameless_block = False
     for layer in compute:
         if layer.device == "dla":
             continue
-        named = _products_in(layer, work)
-        if not named and _PRODUCT_KINDS.search(layer.kind or "") and not _nodes_in(layer, work):
+        nodes = _nodes_in(layer, work)
+        if not nodes and _PRODUCT_KINDS.search(layer.kind or ""):
             return None
+        if not nodes and layer.kind in ("Myelin", *_MYELIN_KINDS):
+            has_nameless_block = True
         # A block's name gives its ends alone, and nodes between them may be on DLA. The log names those that are not.
         if not (layer.kind == "Myelin" and not layer.nodes and fallen):
-            products -= named
+            products -= nodes
+    vouched_for = {name for layer in subgraphs for name in _nodes_in(layer, work)}
+    if has_nameless_block and not fallen and not products <= vouched_for:
+        return None
     return products
 
 
@@ -97,14 +110,14 @@ def product_precisions(layers: Sequence[Layer], on_dla: bool, work: Work) -> dic
     return _precisions(chosen) or None
 
 
-def _dla_precisions(subgraphs: Sequence[Layer], products: set[str], work: Work) -> dict[str, int]:
-    """Each product has the precision of its subgraph."""
+def _dla_precisions(subgraphs: Sequence[Layer], products: set[str], work: Work) -> dict[str, str]:
+    """By product: the precision of its subgraph."""
     precisions = {layer.precision or UNKNOWN for layer in subgraphs}
     elsewhere = precisions.pop() if len(precisions) == 1 else UNKNOWN
     found = dict.fromkeys(products, elsewhere)
     for layer in subgraphs:
         found.update(dict.fromkeys(_nodes_in(layer, work) & products, layer.precision or UNKNOWN))
-    return dict(sorted(Counter(found.values()).items()))
+    return found
 
 
 def _place(compute: Sequence[Layer], build: Build, work: Work) -> None:
@@ -116,10 +129,16 @@ def _place(compute: Sequence[Layer], build: Build, work: Work) -> None:
     build.gpu_layers = _count_blocks(compute)
     build.dla_layers = (build.dla_layers or len(subgraphs)) if subgraphs else 0
     products = _products_on_dla(compute, build, work) if any(work.values()) else None
-    if products is not None:
-        build.dla_products = len(products)
-        build.dla_share = sum(work[name] for name in products) / sum(work.values())
-        build.product_precisions = _dla_precisions(subgraphs, products, work) or None
+    if products is None:
+        return
+    on_dla = sum(work[name] for name in products)
+    build.dla_products = len(products)
+    build.dla_share = on_dla / sum(work.values())
+    precisions = _dla_precisions(subgraphs, products, work)
+    build.product_precisions = dict(sorted(Counter(precisions.values()).items())) or None
+    for precision in build.product_precisions or ():
+        alike = sum(work[name] for name in products if precisions[name] == precision)
+        build.dla_precision_shares[precision] = round(alike / on_dla, 6)
 
 
 def summarise(layers: Sequence[Layer], build: Build, on_dla: bool, work: Work) -> None:

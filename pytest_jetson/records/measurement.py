@@ -61,6 +61,7 @@ class Build:
     products: Optional[int] = None  # the model's convolutions and products
     dla_products: Optional[int] = None
     dla_share: Optional[float] = None  # of the model's multiply-adds
+    dla_precision_shares: Dict[str, float] = field(default_factory=dict)  # of DLA's multiply-adds
     dla_layers: Optional[int] = None
     dla_subgraphs: Optional[int] = None
     gpu_layers: Optional[int] = None  # compute layers on the GPU, in a DLA build

@@ -14,6 +14,10 @@ from .trt_pin import keep_fp32
 
 _WEAK_FLAGS = {"fp16": ("FP16",), "int8": ("INT8", "FP16")}
 
+_NO_OPERATOR_HINT = (
+    "this TensorRT lacks the operator; export the model at an older opset, name a plugin library in model.plugins, "
+    "or cut the node off with model.outputs"
+)
 _CHECK_LINKS_HINT = (
     "TensorRT 10.3 fails so when it calibrates some YOLO heads (NVIDIA/TensorRT#4797); give a Q/DQ model as "
     "model.int8_path, cut the head off with model.outputs, or use TensorRT 10.7"
@@ -74,6 +78,8 @@ def _parse_failure(api: Api, parser: Any, since: int) -> WorkerError:
     node = re.search(r"While parsing node number \d+ \[(\S+) -> (.*)\]", "\n".join(api.log[since:]))
     if node and node[1] not in reason:
         reason = f"operator {node[1]}, which makes {node[2]}: {reason}"
+    if "Plugin not found" in reason:
+        reason += f"\n  {_NO_OPERATOR_HINT}"
     return WorkerError(f"TensorRT cannot parse the model: {reason}")
 
 

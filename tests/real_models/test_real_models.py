@@ -13,8 +13,6 @@ PRECISIONS = ["fp32", "tf32", "fp16", "bf16", "int8", "fp8"]
 # Plain post-training quantisation ruins these, and the default limits must say so.
 RUINED = {
     "minilm": ["int8"],
-    "ocr-classifier": ["fp8"],
-    "ocr-detector": ["fp8"],
     "ocr-recogniser": ["int8", "fp8"],
 }
 
