@@ -104,6 +104,8 @@ QDQ = "q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) y = Conv(d, w)"
 STATISTICS = {name: np.ones(8) for name in "abmv"}
 REFUSED = {
     "asymmetrically": conv(QDQ, s=0.01, z=np.int8(-3)),
+    "to 16 bits": conv(QDQ, opset=21, s=0.01, z=np.int16(0)),
+    "dynamically": conv(f"s = ReduceMax <keepdims = 0> (x) {QDQ}", z=np.int8(0)),
     "int32 biases": conv("b = DequantizeLinear(i, s) y = Conv(x, w, b)", s=0.01, i=np.ones(8, "i4")),
     "integer operators (DynamicQuantizeLinear": conv(
         "q, s, z = DynamicQuantizeLinear(x) c = ConvInteger(q, u, z) y = Cast <to = 1> (c)",
@@ -143,8 +145,9 @@ def test_a_refused_int8_path_fails_the_variants_that_use_it_and_no_others(projec
     assert session.only("failed") == ["model", "build[cpu-int8-dense]"] and session.says("model", "net.toml:3")
 
 
-def test_the_relu_that_an_unsigned_pair_stands_for_is_kept():
-    body = "c = Conv(x, w) q = QuantizeLinear(c, s, z) y = DequantizeLinear(q, s, z)"
+@pytest.mark.parametrize("operands", ["s, z", "s"])
+def test_the_relu_that_an_unsigned_pair_stands_for_is_kept(operands):
+    body = f"c = Conv(x, w) q = QuantizeLinear(c, {operands}) y = DequantizeLinear(q, {operands})"
     model = normalised(conv(body, s=0.004, z=np.uint8(0)))
     expected = output_of(model)
     strip_qdq(model)
@@ -292,6 +295,8 @@ MALFORMED = {
     "reads 'conv0', which nothing makes": edited(lambda net: net.node.pop(0)),
     "no node makes its output 'logits'": edited(lambda net: net.node.pop()),
     "weight 'w0' has 8 bytes": edited(lambda net: setattr(net.initializer[0], "raw_data", bytes(8))),
+    "weight 'w1' has 0 bytes": edited(lambda net: net.initializer[1].ClearField("raw_data")),
+    "Conv 'conv0' lacks its second input": edited(lambda net: net.node[0].input.pop()),
     "input 'x' is a sequence": edited(lambda net: net.input[0].type.sequence_type.SetInParent()),
 }
 
@@ -301,6 +306,11 @@ def test_a_malformed_file_is_named_for_what_it_is(tmp_path, sentence):
     (tmp_path / "net.onnx").write_bytes(MALFORMED[sentence])
     with pytest.raises(WorkerError, match=sentence):
         service.inspect(str(tmp_path / "net.onnx"), [], [])
+
+
+def test_an_opset_that_is_too_new(project):
+    project.suite(model=conv("y = Conv(x, w)", opset=99), precision="fp32")
+    assert project.run(*CHECKS).says("build[cpu-fp32-dense]", "its opset is too new", "export it at opset 17")
 
 
 def test_a_sequence_output_can_be_cut_off(project):

@@ -28,11 +28,19 @@ def quantised_nodes(model: ModelProto) -> set[str]:
     return {node.name for node in nodes if sources.intersection(node.input)}
 
 
-def _clamp(node: NodeProto, source: str, graph: GraphProto, weights: dict[str, TensorProto]) -> list[NodeProto]:
+def is_unsigned(quantise: NodeProto, weights: dict[str, TensorProto]) -> bool:
+    """Without a zero point, ONNX's default is uint8."""
+    if len(quantise.input) > 2 and quantise.input[2]:
+        zero = weights.get(quantise.input[2])
+        return zero is not None and zero.data_type == TensorProto.UINT8
+    return graphs.attribute(quantise, "output_dtype") in (None, TensorProto.UINT8)
+
+
+def _clamp(node: NodeProto, quantise: NodeProto, graph: GraphProto, weights: dict[str, TensorProto]) -> list[NodeProto]:
     """What an unsigned pair does apart from rounding. Quantisers drop a ReLU or a Clip that this makes needless."""
-    zero = weights.get(node.input[2]) if len(node.input) > 2 else None
+    source = quantise.input[0]
     scale = weights.get(node.input[1])
-    if zero is None or zero.data_type != TensorProto.UINT8 or scale is None or math.prod(scale.dims) != 1:
+    if source in weights or not is_unsigned(quantise, weights) or scale is None or math.prod(scale.dims) != 1:
         return []
     step = numpy_helper.to_array(scale).reshape(())
     top = numpy_helper.from_array(np.asarray(step * 255, step.dtype), f"{node.name}__top")
@@ -61,7 +69,7 @@ def _float_weight(node: NodeProto, weights: dict[str, TensorProto]) -> TensorPro
 
 
 def _strip(graph: GraphProto, weights: dict[str, TensorProto]) -> None:
-    unquantised = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "QuantizeLinear"}
+    quantisers = {node.output[0]: node for node in graph.node if node.op_type == "QuantizeLinear"}
     outputs = {item.name for item in graph.output}
     bypassed: dict[str, str] = {}
     kept = []
@@ -69,9 +77,10 @@ def _strip(graph: GraphProto, weights: dict[str, TensorProto]) -> None:
         if node.op_type != "DequantizeLinear":
             kept.append(node)
             continue
-        source = unquantised.get(node.input[0])
+        quantise = quantisers.get(node.input[0])
+        source = quantise.input[0] if quantise else None
         weight = _float_weight(node, weights)
-        clamp = _clamp(node, source, graph, weights) if source and source not in weights else []
+        clamp = _clamp(node, quantise, graph, weights) if quantise else []
         if clamp:
             kept += clamp
         elif source and node.output[0] in outputs:

@@ -16,6 +16,7 @@ from .impostors import what_it_is
 PROTOBUF_LIMIT = 1 << 30  # half of the real one, since tools that read the graph may keep two copies of a weight
 _NEWEST_IR = 10  # that ONNX Runtime 1.19 opens
 _DATA_FILE = "model.data"
+_VALUE_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data")
 _SMALL = 1024  # bytes; such tensors may be shapes, which readers want inside the graph
 
 
@@ -58,11 +59,11 @@ def load(path: str) -> ModelProto:
     try:
         onnx.load_external_data_for_model(model, os.path.dirname(os.path.realpath(path)))
     except Exception as error:
-        raise WorkerError(
-            f"the external data of {name} cannot be read: {error}; copy its weights file again, whole, beside it"
-        ) from None
+        problem = f"the external data of {name} cannot be read: {str(error).rstrip('.')}"
+        raise WorkerError(f"{problem}; copy its weights file again, whole, beside it") from None
     for tensor in _weights(model):
-        if tensor.HasField("raw_data") and len(tensor.raw_data) < _size(tensor):
+        has_typed_values = any(getattr(tensor, field) for field in _VALUE_FIELDS)
+        if not has_typed_values and len(tensor.raw_data) < _size(tensor):
             raise WorkerError(
                 f"{name} is malformed: weight {tensor.name!r} has {len(tensor.raw_data)} bytes, and its shape "
                 f"{list(tensor.dims)} needs {_size(tensor)}; export or copy it again, with its external data"

@@ -9,6 +9,7 @@ from onnx import ModelProto, NodeProto, TensorProto, numpy_helper
 
 from ..worker.protocol import Message
 from . import graph as graphs
+from .dequantise import is_unsigned
 
 _INTEGER_OPERATORS = re.compile(r"QLinear|DynamicQuantize|QGemm|QAttention|QOrdered|MatMulNBits|(Conv|MatMul)Integer")
 _RUNTIME_DOMAINS = ("com.microsoft", "ai.onnx.ml")
@@ -38,22 +39,27 @@ def _is_nonzero(tensor: TensorProto | None) -> bool:
     return any(tensor.raw_data) if tensor.raw_data else bool(numpy_helper.to_array(tensor).astype(float).any())
 
 
-def _why_its_quantising_is_refused(node: NodeProto, weights: dict[str, TensorProto]) -> str | None:
+def _why_its_quantising_is_refused(node: NodeProto, weights: dict[str, TensorProto], varying: set[str]) -> str | None:
     if _INTEGER_OPERATORS.match(node.op_type):
         return f"with ONNX Runtime's integer operators ({_named(node)})"
     if node.op_type not in graphs.QDQ:
         return None
-    if _is_nonzero(_input(node, 2, weights)):
+    zero = _input(node, 2, weights)
+    if _is_nonzero(zero):
         return f"asymmetrically ({_named(node)} has a zero point that is not 0)"
+    if zero is not None and zero.data_type in (TensorProto.INT16, TensorProto.UINT16):
+        return f"to 16 bits ({_named(node)})"
+    if node.op_type == "QuantizeLinear" and varying.intersection(node.input[1:]):
+        return f"dynamically ({_named(node)} takes its scale from the input)"
     stored = _input(node, 0, weights)
     if stored is not None and stored.data_type == TensorProto.INT32:
         return f"with int32 biases ({_named(node)})"
     return None
 
 
-def _is_training(node: NodeProto, weights: dict[str, TensorProto]) -> bool:
+def _is_training(node: NodeProto, weights: dict[str, TensorProto], varying: set[str]) -> bool:
     if node.op_type == "Dropout":
-        return _is_nonzero(_input(node, 2, weights))
+        return _is_nonzero(_input(node, 2, weights)) or not varying.isdisjoint(node.input[2:])
     if node.op_type == "BatchNormalization":
         return bool(graphs.attribute(node, "training_mode")) or sum(map(bool, node.output)) > 1
     return False
@@ -62,11 +68,12 @@ def _is_training(node: NodeProto, weights: dict[str, TensorProto]) -> bool:
 def refusal(model: ModelProto) -> str | None:
     """The rest of a sentence that starts with the file's name, if no TensorRT builds this model."""
     weights = _weights(model)
+    varying = graphs.varying(model.graph)
     for node in graphs.nodes(model.graph):
-        how = _why_its_quantising_is_refused(node, weights)
+        how = _why_its_quantising_is_refused(node, weights, varying)
         if how:
             return f"is quantised {how}, which TensorRT refuses; {_REQUANTISE}"
-        if _is_training(node, weights):
+        if _is_training(node, weights, varying):
             return (
                 f"was exported in training mode ({_named(node)}), which TensorRT refuses; "
                 "call model.eval(), and export it again"
@@ -89,8 +96,7 @@ def doubts(model: ModelProto) -> Iterator[str]:
             f"uses operators of ONNX Runtime's own or of ai.onnx.ml ({', '.join(foreign[:5])}), most of which TensorRT "
             "lacks; export it without ONNX Runtime's optimiser, or cut it with model.outputs"
         )
-    zero_points = [_input(node, 2, weights) for node in nodes if node.op_type == "QuantizeLinear"]
-    if any(zero is not None and zero.data_type == TensorProto.UINT8 for zero in zero_points):
+    if any(node.op_type == "QuantizeLinear" and is_unsigned(node, weights) for node in nodes):
         yield "is quantised to uint8, which TensorRT 8 refuses and TensorRT 10 reads as int8; quantise it to int8"
 
 

@@ -13,6 +13,7 @@ from . import graph as graphs
 from .fold import fold_weights
 
 _USUAL_OPSET = 13
+_MEND = "export it again, or mend the script that edited it"
 
 
 def normalise(model: ModelProto, outputs: Sequence[str]) -> None:
@@ -34,6 +35,7 @@ def normalise(model: ModelProto, outputs: Sequence[str]) -> None:
     fold_weights(model)
     graphs.drop_unused(graph)
     _check_wiring(graph)
+    _check_inputs_are_given(model)
     _type_outputs(model)
     if outputs:
         used = {name for node in graph.node for name in graphs.reads(node)}
@@ -49,19 +51,27 @@ def _import_domains(model: ModelProto) -> None:
         model.opset_import.append(helper.make_opsetid(domain, 1))
 
 
+def _check_inputs_are_given(model: ModelProto) -> None:
+    """The other steps rely on a node having the inputs that its operator demands."""
+    for node in graphs.nodes(model.graph):
+        if node.op_type in (*graphs.PRODUCTS, *graphs.QDQ) and graphs.is_standard(node) and len(node.input) < 2:
+            raise WorkerError(f"the graph is malformed: {node.op_type} {node.name!r} lacks its second input; {_MEND}")
+
+
 def _check_wiring(graph: GraphProto) -> None:
     known = {item.name for item in graph.input} | {tensor.name for tensor in graph.initializer}
     known.update(sparse.values.name for sparse in graph.sparse_initializer)
-    mend = "export it again, or mend the script that edited it"
     for node in graph.node:
         for name in sorted(graphs.reads(node) - known):
-            raise WorkerError(f"the graph is malformed: node {node.name!r} reads {name!r}, which nothing makes; {mend}")
+            raise WorkerError(
+                f"the graph is malformed: node {node.name!r} reads {name!r}, which nothing makes; {_MEND}"
+            )
         for name in sorted(known.intersection(node.output) - {""}):
-            raise WorkerError(f"the graph is malformed: node {node.name!r} makes {name!r} a second time; {mend}")
+            raise WorkerError(f"the graph is malformed: node {node.name!r} makes {name!r} a second time; {_MEND}")
         known.update(node.output)
     for item in graph.output:
         if item.name not in known:
-            raise WorkerError(f"the graph is malformed: no node makes its output {item.name!r}; {mend}")
+            raise WorkerError(f"the graph is malformed: no node makes its output {item.name!r}; {_MEND}")
 
 
 def _type_outputs(model: ModelProto) -> None:

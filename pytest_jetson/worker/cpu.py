@@ -39,7 +39,12 @@ def session(graph: str, optimise: bool, threads: int | None = None) -> Any:
     try:
         return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     except Exception as error:
-        raise WorkerError(f"ONNX Runtime cannot load the model: {error}".replace(graph, "its graph")) from None
+        reason = str(error).replace(graph, "its graph")
+        if "ValidateOpsetForDomain" in reason:
+            reason = (
+                f"its opset is too new for {onnxruntime.__version__}; export it at opset 17, as JetPack 5 needs too"
+            )
+        raise WorkerError(f"ONNX Runtime cannot load the model: {reason}") from None
 
 
 def run(runtime: Any, inputs: Arrays) -> Arrays:

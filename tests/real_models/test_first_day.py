@@ -24,7 +24,8 @@ def test_the_examples_pass_and_then_hold_against_their_baselines(project, board,
     project.copy_examples()
     assert project.run("suites/", "--device=orin").status == 0
     assert project.run("suites/", "--device=orin", "--jetson-update").status == 0
-    assert len(project.run("suites/", "--device=orin", "--jetson-strict").only("passed")) == 25
+    session = project.run("suites/", "--device=orin", "--jetson-strict")
+    assert session.status == 0 and "24 measured" in session.output
 
 
 def test_the_sparsity_example_counts_its_kernels_on_10_3(project, board):
