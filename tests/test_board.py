@@ -280,3 +280,12 @@ def test_the_engine_cache_follows_mode_and_options_and_keeps_to_its_limit(projec
     assert "1 build" in project.run(*BUILD, "--jetson-rebuild", "-o", "jetson_cache_gb=0").output
     assert len(list(tmp_path.glob("cache/engines/*"))) == 1
     assert not board.events("build")[-1]["timing_cache"]
+
+
+def test_an_xfail_of_accuracy_does_not_excuse_a_crash(project, board):
+    project.suite('[[override]]\nxfail.accuracy = "it is known to lose digits"')
+    board.simulate(gpu_outputs=0.5)
+    assert project.run("-k", "accuracy").only("xfailed") == ["accuracy[gpu-fp16-dense]"]
+    for fault in ({"cuda_errors": {"cudaMemcpyAsync": 2}}, {"builder": "SIGSEGV"}):
+        board.simulate(**fault)
+        assert project.run("-k", "accuracy", "--jetson-rebuild").only("failed") == ["accuracy[gpu-fp16-dense]"]

@@ -61,3 +61,10 @@ def test_it_is_symmetric_and_knows_no_unit(old, new, unit):
 def test_the_same_rounds_never_regress_and_a_doubling_is_never_ok(same):
     assert judge_latency(same, same).status in ("ok", "inconclusive")
     assert judge_latency(same, [[2 * ms for ms in samples] for samples in same]).status in ("regressed", "inconclusive")
+
+
+def test_jitter_inside_the_rounds_widens_the_interval():
+    steady, jittery = [[1.0] * 4] * 3, [[0.8, 0.9, 1.1, 1.2]] * 3
+    assert judge_latency(steady, steady).status == "ok"
+    verdict = judge_latency(steady, jittery)
+    assert (verdict.status, verdict.interval[1]) == ("inconclusive", pytest.approx((1.1 / 0.9) ** 0.75))

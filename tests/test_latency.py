@@ -204,3 +204,20 @@ def test_case_b_dla_is_slower_and_two_cores_raise_throughput_live_and_replayed(p
     assert project.run("-k", "compare", "--device=orin").says(
         "compare[DLA-is-faster-dla0-fp16-dense]", "1.25x the energy"
     )
+
+
+def test_a_change_of_power_mode_in_mid_session_fails_the_timing_after_it(project, board):
+    project.suite()
+    project.write(
+        "conftest.py",
+        f"""
+        from pathlib import Path
+
+        def pytest_runtest_setup(item):
+            if item.name.startswith("latency"):
+                Path({str(board.root / "var/lib/nvpmodel/status")!r}).write_text("pmode:0001")
+        """,
+    )
+    session = project.run("-k", "build or latency", "--jetson-update")
+    assert session.only("failed") == [TEST] and session.says(TEST, "the power mode changed from MAXN to MODE_15W")
+    assert not (project.root / "baselines").exists()

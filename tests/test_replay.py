@@ -235,3 +235,13 @@ def test_any_damage_is_an_error_or_a_measurement(tmp_path, measurement, data):
         assert isinstance(store.read(PLACE), Measurement)
     except JetsonError as error:
         assert "gpu-fp16-dense.json" in str(error)
+
+
+def test_other_calibration_data_makes_only_the_calibrated_variant_stale(project):
+    project.data("calibration.npy", models.normal(4, 4, 8, 8) * 8)
+    project.suite('[inputs.x]\ncalibration = "calibration.npy"', ["fp16", "int8"])
+    assert project.run("--jetson-update").status == 0
+    project.data("calibration.npy", models.normal(4, 4, 8, 8, seed=1) * 8)
+    session = project.run("--jetson-mode=replay", "-k", "build")
+    assert session.only("passed") == ["build[cpu-fp16-dense]"]
+    assert session.says("build[cpu-int8-dense]", "stale: calibration data changed")
