@@ -38,7 +38,7 @@ def test_the_sparsity_example_counts_its_kernels_on_10_3(project, board):
 
 @pytest.mark.parametrize("device", ["cpu", "orin"])
 def test_a_model_of_over_2_gib(project, board, cold_cache, device):
-    """It needs about 12 GB of memory."""
+    """It needs 7 GB of memory on cpu, and more on the simulated board."""
     count, width = 33, 4096
     body = " ".join(f"y{index + 1} = MatMul(y{index}, w{index})" for index in range(count))
     model = models.parse(f"net (float[N, {width}] y0) => (float[N, {width}] y{count}) {{ {body} }}")
