@@ -190,6 +190,22 @@ def test_int8_on_dla_is_demanded_even_where_flags_only_permit_it(project, board)
     assert project.run(*BUILD).says("build[dla0-int8-dense]", "0 int8 layers on DLA")
 
 
+def test_an_older_recording_is_judged_by_its_dla_layers_too(project, board):
+    def as_released(measurement):
+        for key in ("product_precisions", "products", "dla_products", "dla_share", "dla_precision_shares"):
+            del measurement["build"][key]
+        measurement["build"]["precisions"] = {"fp16": 1, "int8": 1}
+        measurement["layers"] = [
+            {"name": "{ForeignNode[conv0...relu1]}", "kind": "DLA", "device": "dla", "precision": "fp16"},
+            {"name": "logits", "kind": "CaskConvolution", "device": "gpu", "precision": "int8"},
+        ]
+
+    project.suite(precision="int8", matrix='target = "dla0"')
+    project.run(*BUILD, "--jetson-out=run")
+    project.rewrite("dla0-int8-dense", as_released, "run")
+    assert project.run(*BUILD, "--jetson-replay=run").says("build[dla0-int8-dense]", "0 int8 layers on DLA")
+
+
 def test_dla_that_is_not_offered_is_never_green_even_without_a_baseline(project, board):
     board.simulate(dla_cores=0)
     project.suite(matrix='target = "dla0"')

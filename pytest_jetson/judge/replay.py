@@ -10,7 +10,7 @@ from ..checks.verdict import Verdict
 from ..errors import JetsonError
 from ..files import lfs_oid
 from ..records.engine_facts import product_precisions
-from ..records.measurement import Accuracy, Environment, Measurement
+from ..records.measurement import Accuracy, Build, Environment, Measurement
 from ..records.store import UNKNOWN, Place, unpack
 from ..worker.protocol import digest
 from .trial import Stop, Trial
@@ -103,9 +103,9 @@ class ReplayedTrial(Trial):
         build = self.recording.build
         if not build:
             raise self._lacks("build")
-        if build.product_precisions is None:  # an older recording lacks them, but has the layers
-            on_dla = self.variant.dla_core is not None
-            build.product_precisions = product_precisions(self.recording.layers, on_dla, work={})
+        # An older recording lacks DLA's own precisions, but its layers tell them.
+        if build.product_precisions is None and self.variant.dla_core is not None:
+            build.product_precisions = product_precisions(self.recording.layers, on_dla=True, work={})
         return self.recording
 
     def timed(self) -> Measurement:
@@ -163,6 +163,9 @@ class ReplayedTrial(Trial):
         found = scorer.result
         total = recorded.total * found.samples // max(recorded.samples, 1)
         return replace(found, total=total, random_input=recorded.random_input, fault=recorded.fault)
+
+    def earlier_build(self) -> Build | None:
+        return super().earlier_build() if self.bench.options.replay else None  # or the recording is the baseline
 
     def drift_base(self, accuracy: Accuracy) -> Accuracy | None:
         return super().drift_base(accuracy) if self.bench.options.replay else None

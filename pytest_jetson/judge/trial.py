@@ -16,7 +16,7 @@ from ..checks.verdict import Details, Verdict, ms
 from ..devices import why_not
 from ..errors import JetsonError
 from ..records.baselines import find_baseline
-from ..records.measurement import Accuracy, Environment, Measurement
+from ..records.measurement import Accuracy, Build, Environment, Measurement
 from ..records.store import NewerFormat, Place, mode_folder
 from ..suite.matrix import Variant
 from ..suite.schema import Budget, Override
@@ -137,10 +137,15 @@ class Trial:
 
     def build(self) -> Verdict:
         measurement = self.built()
-        baseline = None if self.bench.options.update else self.baseline
-        verdict = judge_build(measurement, self.variant, self.settings.build, baseline.build if baseline else None)
+        verdict = judge_build(measurement, self.variant, self.settings.build, self.earlier_build())
         verdict.details += self.reproduce() if verdict.failed else []
         return verdict
+
+    def earlier_build(self) -> Build | None:
+        """The baseline's, whose precision the engine must keep."""
+        if self.bench.options.update or not self.baseline:
+            return None
+        return self.baseline.build
 
     def accuracy(self) -> Verdict:
         accuracy = self.scored()
