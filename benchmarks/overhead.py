@@ -10,7 +10,7 @@ from statistics import median
 
 from pytest_jetson.checks.limits import scoring_digest
 from pytest_jetson.records import measurement as m
-from pytest_jetson.records.store import Place, Store
+from pytest_jetson.records.store import RecordKey, Store
 from pytest_jetson.suite.load import load
 
 # As on a user's machine, bytecode is cached.
@@ -54,7 +54,7 @@ def record(root, suite):
         recording = m.Measurement(
             "net", variant.id, "measured", environment, build=build, accuracy=accuracy, timing=timing, layers=layers
         )
-        Store(root / "baselines").write(Place("agx-orin-64gb", "MAXN", "net", variant.id), recording)
+        Store(root / "baselines").write(RecordKey("agx-orin-64gb", "MAXN", "net", variant.id), recording)
 
 
 def main(root):

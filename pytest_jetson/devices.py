@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "int8", "fp8")
+QUANTISED = ("int8", "fp8")
 _NEEDS_CAPABILITY = {"fp16": 5.3, "int8": 6.1, "tf32": 8.0, "bf16": 8.0, "fp8": 8.9}
 
 

@@ -18,7 +18,7 @@ PYTHON = "3.10"  # JetPack 6's, for which there is no ONNX Runtime that bears of
 DEBIAN_PACKAGES = ["qemu-user-static", "libc6-arm64-cross", "libstdc++6-arm64-cross", "libgcc-s1-arm64-cross"]
 CORES = 12
 VARIANTS = "model or gpu-fp16-sparse or dla0-int8-dense"  # each takes half a minute here
-OPEN_A_SESSION = "from pytest_jetson.model.service import open_session; open_session()"
+OPEN_A_SESSION = "from pytest_jetson.model.service import open_session; open_session(None)"
 CPUINFO = """\
 processor\t: {core}
 Features\t: fp asimd aes pmull sha1 sha2 crc32 atomics fphp asimdhp asimdrdm asimddp

@@ -10,28 +10,30 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from pytest_jetson.worker.protocol import Job, WorkerError
+from pytest_jetson.model.messages import Purpose
+from pytest_jetson.worker.messages import Backend, Job
+from pytest_jetson.worker.protocol import WorkerError
 
 
 def engine_jobs(suite_path):
     """What the host prepares of each variant for a strongly typed TensorRT, as jobs by variant."""
+    from pytest_jetson.machines.machine import Machine
+    from pytest_jetson.machines.progress import Progress
+    from pytest_jetson.machines.workspace import Workspace
     from pytest_jetson.measure.fingerprint import Fingerprints
     from pytest_jetson.measure.graphs import Graphs
-    from pytest_jetson.measure.machine import Machine
-    from pytest_jetson.measure.progress import Progress
-    from pytest_jetson.measure.sources import Sources
-    from pytest_jetson.measure.workshop import Workshop
+    from pytest_jetson.measure.model_files import ModelFiles
     from pytest_jetson.suite.load import load
 
-    suite, workshop, jobs = load(Path(suite_path).absolute()), Workshop(Progress(print)), {}
+    suite, workspace, jobs = load(Path(suite_path).absolute()), Workspace(Progress(print)), {}
     try:
-        sources, prints = Sources(workshop, suite, False), Fingerprints(suite)
+        sources, prints = ModelFiles(workspace, suite, False), Fingerprints(suite)
         for variant in suite.variants:
-            graphs = Graphs(sources, prints, variant, suite.settings(()), Machine(workshop), workshop.scratch / "log")
-            graph = str(graphs.converted("engine").graph)
-            jobs[variant.id] = Job("tensorrt", graph, "", variant.precision, True, sparse=variant.sparse)
+            graphs = Graphs(sources, prints, variant, suite.settings(()), Machine(workspace), workspace.scratch / "log")
+            graph = str(graphs.converted(Purpose.ENGINE).graph)
+            jobs[variant.id] = Job(Backend.TENSORRT, graph, "", variant.precision, True, sparse=variant.sparse)
     finally:
-        workshop.close()
+        workspace.close()
     return jobs
 
 
@@ -49,7 +51,7 @@ if __name__ == "__main__":
     from pytest_jetson.worker.trt_api import Api
 
     api, outcomes = Api(), []
-    assert api.offers() == {"flags": False, "bf16": True, "fp8": True}
+    assert api.has_strong_types and not api.weakly_typed
     for fields in json.load(sys.stdin):
         try:
             assert bytes(trt_build.build(api, Job(**fields), b"not a timing cache", None).plan)

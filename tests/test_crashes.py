@@ -48,7 +48,7 @@ def test_a_killed_session_leaves_no_worker_and_the_next_builds_only_what_is_miss
     assert len(list(project.root.glob("baselines/*/*/*/*.json"))) == (blow == signal.SIGINT)
     board.simulate(builder=None)
     assert project.run("-k", "build").status == 0 and len(board.events("build")) == 3
-    assert [len(list(entry.iterdir())) for entry in tmp_path.glob("cache/engines/*")] == [2, 2]
+    assert [len(list(entry.glob("[!.]*"))) for entry in tmp_path.glob("cache/engines/*")] == [2, 2]
 
 
 def test_a_full_disk_leaves_baselines_and_caches_whole(project, cold_cache, monkeypatch):
@@ -88,5 +88,5 @@ def test_sessions_and_xdist_workers_take_turns_on_one_board(project, board):
     other = project.start("suites/a.toml", "-k", "latency")
     output = project.start("-n", "2", "--jetson-update").communicate()[0]
     assert other.communicate() and other.returncode == 0 and "8 passed" in output
-    assert len(board.events("build")) == len(list(Store(project.root / "baselines").places())) == 2
+    assert len(board.events("build")) == len(list(Store(project.root / "baselines").record_keys())) == 2
     assert_no_overlap(board.events())

@@ -12,7 +12,9 @@ from pytest_jetson.checks.scoring import Scorer
 from pytest_jetson.data import signature
 from pytest_jetson.data.dataset import Dataset
 from pytest_jetson.data.labels import read_labels
+from pytest_jetson.data.paths import Use
 from pytest_jetson.errors import JetsonError
+from pytest_jetson.model.messages import Tensor
 from pytest_jetson.suite.load import load
 from pytest_jetson.suite.schema import Accuracy, Detections, Output, Segmentation
 
@@ -24,8 +26,8 @@ def dataset(project):
             project.write("suites/net.toml", f'[model]\npath = "a"\n[matrix]\nbatch = {batch}\n[inputs.x]\n{table}')
         )
         variant = suite.variants[0]
-        ports = signature.ports([{"name": "x", "dtype": dtype, "shape": ["N", *shape]}], suite.document, variant)
-        return Dataset(suite, variant, ports, "data", most)
+        ports = signature.ports([Tensor("x", dtype, ["N", *shape])], suite.document, variant)
+        return Dataset(suite, variant, ports, Use.DATA, most)
 
     return make
 

@@ -50,7 +50,7 @@ def test_the_cpu_load_is_the_share_of_ticks_that_were_not_idle(board, monkeypatc
         sensors.time, "sleep", lambda _: board.write("/proc/stat", "cpu  150 0 110 730 110 0 0 0 0 0\n")
     )
     glance = sensors.Sampler().glance()
-    assert glance["cpu_load"] == pytest.approx(0.6)
+    assert glance.cpu_load == pytest.approx(0.6)
     assert "its CPU is at 60% load" in str(next(diagnosis._of_the_sensors(glance)))
 
 

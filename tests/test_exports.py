@@ -14,6 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from pytest_jetson.model import files, fitness, graph, quantise, service, work
 from pytest_jetson.model.dequantise import strip_qdq
+from pytest_jetson.model.messages import Convert, Inspect, Prepare, Purpose
 from pytest_jetson.model.normalise import normalise
 from pytest_jetson.worker.protocol import WorkerError
 
@@ -256,10 +257,13 @@ def test_a_model_beyond_the_protobuf_limit_goes_through_every_step(project, monk
     folders = [tmp_path / name for name in ("base", "int8")]
     for folder in folders:
         folder.mkdir()
-    assert service.base("suites/net.onnx", [], {"x": [1, 4, 8, 8]}, False, True, [], str(folders[0]))["sparse"] == 3
+    assert (
+        service.prepare(Prepare([], {"x": [1, 4, 8, 8]}, False, True, [], "suites/net.onnx", str(folders[0]))).sparse
+        == 3
+    )
     path = str(folders[0] / "model.onnx")
     ranges = quantise.calibrate(files.load(path), lambda: iter([{"x": X}]), "minmax")
-    service.convert(path, "int8", [], ranges, "emulation", False, str(folders[1]))
+    service.convert(Convert("int8", [], ranges, Purpose.EMULATION, False, path, str(folders[1])))
     assert all((folder / "model.data").stat().st_size > (folder / "model.onnx").stat().st_size for folder in folders)
     exact, rounded = (output_of(files.load(str(folder / "model.onnx"))) for folder in folders)
     assert 0 < np.abs(exact - rounded).max() < 0.05
@@ -305,7 +309,7 @@ MALFORMED = {
 def test_a_malformed_file_is_named_for_what_it_is(tmp_path, sentence):
     (tmp_path / "net.onnx").write_bytes(MALFORMED[sentence])
     with pytest.raises(WorkerError, match=sentence):
-        service.inspect(str(tmp_path / "net.onnx"), [], [])
+        service.inspect(Inspect(str(tmp_path / "net.onnx"), [], []))
 
 
 def test_an_opset_that_is_too_new(project):

@@ -7,6 +7,7 @@ import ctypes
 import os
 import threading
 import types
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -70,22 +71,22 @@ def spinner(cuda):
 def test_a_kernel_of_known_length(cuda, spinner, ms, graph):
     with Stream(cuda) as stream:
         reply = trt_time.time_round(spinner(stream, ms), 0.5, graph)
-    found = reply["round"]
+    found = reply.round
     print(
         cuda.facts()["gpu"],
-        f"{ms} ms, graph {graph}: {(found['median_ms'] - ms) * 1000:+.2f} us;",
-        {**found, "samples": ...},
+        f"{ms} ms, graph {graph}: {(found.median_ms - ms) * 1000:+.2f} us;",
+        replace(found, samples=[]),
     )
-    assert reply["method"]["CUDA graph"] == ("on" if graph else "off")
-    assert abs(found["median_ms"] - ms) <= 0.003 + 0.001 * ms
-    assert 0.9 < found["qps"] * ms / 1000 <= 1 and found["h2d_ms"] > 0 and found["steady"]
+    assert reply.method["CUDA graph"] == ("on" if graph else "off")
+    assert abs(found.median_ms - ms) <= 0.003 + 0.001 * ms
+    assert 0.9 < found.qps * ms / 1000 <= 1 and found.h2d_ms > 0 and found.steady
 
 
 def test_two_streams_run_side_by_side(cuda, spinner):
     with Stream(cuda) as first, Stream(cuda) as second:
         replies = trt_time.time_together([spinner(first, 1), spinner(second, 2)], 0.3, [False, True])
-    print([(reply["round"]["median_ms"], reply["round"]["qps"]) for reply in replies])
-    assert [reply["round"]["qps"] for reply in replies] == pytest.approx([1000, 500], rel=0.05)
+    print([(reply.round.median_ms, reply.round.qps) for reply in replies])
+    assert [reply.round.qps for reply in replies] == pytest.approx([1000, 500], rel=0.05)
 
 
 def test_copies_round_trip_and_poison_reads_as_nan(cuda):
@@ -110,7 +111,7 @@ def test_errors_are_raised_and_a_failed_capture_leaves_the_stream_usable(cuda, s
         with pytest.raises(WorkerError, match="out of memory"):
             Buffer(stream, 1 << 50)
         assert stream.capture(stream.synchronize) is None
-        assert trt_time.time_round(spinner(stream, 1), 0.05, False)["round"]["median_ms"] == pytest.approx(1, 0.01)
+        assert trt_time.time_round(spinner(stream, 1), 0.05, False).round.median_ms == pytest.approx(1, 0.01)
 
 
 def test_nothing_leaks_over_a_thousand_rounds(cuda, spinner):

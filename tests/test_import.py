@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_jetson.errors import JetsonError
-from pytest_jetson.records import codec, importing
+from pytest_jetson.records import importing
+from pytest_jetson.worker import codec
 
 INTO = ("--suite=net", "--device=agx-orin-64gb", "--out=run")
 LAYERS = [("conv 1 + relu", 1.5), ("[odd] 2.5", 0.5)]

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from pytest_jetson.measure import offline_cores
+from pytest_jetson.machines import offline_cores
 from pytest_jetson.worker.cpu_lists import cpu_numbers, cpu_ranges
 
 ABORT_ON_IMPORT = """

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from conftest import REPOSITORY
 from pytest_jetson.errors import JetsonError
-from pytest_jetson.records import codec
 from pytest_jetson.records.measurement import Environment, Layer, Measurement, Round, Timing
-from pytest_jetson.records.store import Place, Store
+from pytest_jetson.records.store import RecordKey, Store
+from pytest_jetson.worker import codec
 
 ACCURACY, LATENCY = "accuracy[cpu-fp16-dense]", "latency[cpu-fp16-dense]"
 REPLAY = ("--jetson-mode=replay",)
-PLACE = Place("orin", "MAXN", "net", "gpu-fp16-dense")
+PLACE = RecordKey("orin", "MAXN", "net", "gpu-fp16-dense")
 
 
 @pytest.fixture

@@ -15,10 +15,11 @@ import pytest
 from boards import Board
 from test_crashes import is_gone, wait_for
 
-from pytest_jetson.measure import ssh
-from pytest_jetson.measure.machine import Machine
-from pytest_jetson.measure.progress import Progress
-from pytest_jetson.measure.workshop import Workshop
+from pytest_jetson.machines import ssh
+from pytest_jetson.machines.machine import Machine
+from pytest_jetson.machines.progress import Progress
+from pytest_jetson.machines.workspace import Workspace
+from pytest_jetson.worker.messages import Identify
 
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
 pytestmark = pytest.mark.skipif(not SSHD, reason="needs sshd: apt install openssh-server")
@@ -213,10 +214,10 @@ def test_a_fish_login_shell(project, fleet):
 def test_the_end_of_one_worker_spares_the_others_under_control_master(project, fleet):
     with tempfile.TemporaryDirectory(dir="/tmp") as short:  # a socket's path has a length limit
         fleet("a", options=f"ControlMaster auto\nControlPath {short}/socket")
-        machine = Machine(Workshop(Progress(print)), "a")
+        machine = Machine(Workspace(Progress(print)), "a")
         with machine.start(project.root / "log", 60) as first, machine.start(project.root / "log", 60) as second:
-            first.call("identify")
-            second.call("identify")
+            first.call(Identify())
+            second.call(Identify())
             assert not os.listdir(short)
             first.close()
-            assert second.call("identify")["jetson"]
+            assert second.call(Identify()).is_jetson

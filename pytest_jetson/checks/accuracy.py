@@ -37,7 +37,8 @@ def _failing(accuracy: Accuracy, samples: list[int]) -> Details:
 
 
 def _judge_part(accuracy: Accuracy, title: str, part: Part, spec: schema.Accuracy, precision: str) -> Iterator[Verdict]:
-    limits, own = limits_of(spec, part.output, precision), spec.outputs.get(part.output, schema.Output())
+    limits = limits_of(spec, part.output, precision)
+    own = spec.outputs.get(part.output, schema.Output())
 
     def key(limit: str) -> Key:
         return ("accuracy", "outputs", part.output, limit) if getattr(own, limit) is not None else ("accuracy", limit)
@@ -95,7 +96,8 @@ def _errors(part: Part) -> list[float]:
 
 def _judge_drift(accuracy: Accuracy, baseline: Accuracy, growth: float, precision: str) -> Iterator[Verdict]:
     for title, part in accuracy.parts.items():
-        now, before = _errors(part), _errors(baseline.parts[title]) if title in baseline.parts else []
+        now = _errors(part)
+        before = _errors(baseline.parts[title]) if title in baseline.parts else []
         if now and before and fmean(now) > max(growth * fmean(before), DRIFT_FLOOR * DEFAULT_ERROR[precision]):
             headline = (
                 f"the mean error of output {short(title)!r} has grown from {fmean(before):.2g} to {fmean(now):.2g}"

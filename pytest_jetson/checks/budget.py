@@ -15,7 +15,8 @@ def needs_timing(budget: Budget) -> bool:
 
 def judge_budget(measurement: Measurement, budget: Budget) -> Verdict:
     throttled = bool(measurement.timing and measurement.timing.throttled)
-    verdicts, details = [], []
+    verdicts = []
+    details = []
     for key, limit in vars(budget).items():
         if limit is None:
             continue

@@ -76,7 +76,7 @@ def describe(build: Build, variant: Variant) -> Details:
     def known(value: int | None) -> str:
         return "unknown" if value is None else str(value)
 
-    details = [("route", build.route)] if build.route else []
+    details: Details = [("route", build.route)] if build.route else []
     if build.precisions:
         details.append(("layers", ", ".join(f"{count} {name}" for name, count in sorted(build.precisions.items()))))
     if variant.dla_core is not None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import JetsonError
 from ..suite.schema import Detections
-from ..worker.protocol import Arrays
+from ..worker.frames import Arrays
 
 _NMS_IOU = 0.5
 _MOST = 300
@@ -30,7 +30,8 @@ def rows(name: str, spec: Detections, outputs: Arrays) -> np.ndarray:
         )
     if spec.format != "boxes":
         scores = array[:, 4:] if spec.format == "yolov8" else array[:, 5:] * array[:, 4:5]
-        centre, half = array[:, :2], array[:, 2:4] / 2
+        centre = array[:, :2]
+        half = array[:, 2:4] / 2
         return np.column_stack([centre - half, centre + half, scores.max(1), scores.argmax(1)])
     scores = outputs[spec.scores].ravel() if spec.scores else array[:, 4]
     beside = array[:, 5] if array.shape[1] > 5 else np.zeros(len(array))

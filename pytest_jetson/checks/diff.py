@@ -54,7 +54,8 @@ def judge_diff(old: Measurement, new: Measurement, tolerance: float) -> Verdict:
         outcome = "failed" if slower else "unchecked" if found.status == "inconclusive" else "passed"
         verdict = Verdict(outcome, headline, details=details)
     if broke:
-        verdict.outcome, verdict.headline = "failed", f"now fails its {' and '.join(broke)} test; {verdict.headline}"
+        verdict.outcome = "failed"
+        verdict.headline = f"now fails its {' and '.join(broke)} test; {verdict.headline}"
     verdict.details += [("note", note) for note in dict.fromkeys(old.notes + new.notes)]
     return verdict
 

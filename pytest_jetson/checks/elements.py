@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..records.measurement import Part
-from ..worker.protocol import rounded
+from ..worker.readings import rounded
 
 BLANK = 1e-4  # a reference that stays below this is rounding noise, against which nothing can be judged
 NOT_BLANK = 1e-2
@@ -37,7 +37,8 @@ def _pattern(wrong: np.ndarray, got: np.ndarray) -> str | None:
     places = np.flatnonzero(wrong)
     if len(places) < 4:
         return None
-    found, steps = [], np.diff(places)
+    found = []
+    steps = np.diff(places)
     stride = int(np.gcd.reduce(steps))
     span = (places[-1] - places[0]) // stride + 1
     if stride > 1 and len(places) > span / 2:
@@ -80,10 +81,12 @@ def add_sample(
     if not true.size:
         true = ours = np.zeros(1)
     difference = np.abs(ours - true)
-    norm, magnitude = np.sqrt(np.square(true).sum()), np.abs(true)
+    norm = np.sqrt(np.square(true).sum())
+    magnitude = np.abs(true)
     atol, rtol = closeness or (usual * norm / np.sqrt(true.size), 0.0)
     excess = difference - rtol * magnitude if rtol else difference
-    worst, wrong = int(excess.argmax()), excess > atol
+    worst = int(excess.argmax())
+    wrong = excess > atol
     blank = magnitude.max() < BLANK
     if blank and not closeness and difference[worst] > NOT_BLANK:
         part.broken[str(sample)] = (

@@ -118,8 +118,10 @@ def is_enqueue_bound(measurement: Measurement) -> bool:
 
 def conditions(measurement: Measurement) -> list[str]:
     """What makes one timing say less about its engine."""
-    found, rounds = [], measurement.timing.rounds if measurement.timing else []
-    enqueue, median = measurement.typical("enqueue_ms"), measurement.typical("median_ms")
+    found = []
+    rounds = measurement.timing.rounds if measurement.timing else []
+    enqueue = measurement.typical("enqueue_ms")
+    median = measurement.typical("median_ms")
     if enqueue and median and is_enqueue_bound(measurement):
         mend = (
             "on DLA, the wait may be booked as enqueue time"
@@ -142,13 +144,16 @@ def conditions(measurement: Measurement) -> list[str]:
 
 def explain(old: Measurement, new: Measurement, slower: bool) -> Details:
     """What differs. Only a slowdown gets a cause, and only then are layers named."""
-    before, after = old.environment, new.environment
+    before = old.environment
+    after = new.environment
     board = board_changes(before, after)
     clocks = [side.typical("gpu_mhz") for side in (old, new)]
     if clocks[0] and clocks[1] and clocks[1] < 0.97 * clocks[0]:
         board.append(f"GPU clock while timing {clocks[0]:.0f} -> {clocks[1]:.0f} MHz")
     builds = old.build or Build(), new.build or Build()
-    placement, content, versions = list(_placement(*builds)), content_changes(old, new), version_changes(before, after)
+    placement = list(_placement(*builds))
+    content = content_changes(old, new)
+    versions = version_changes(before, after)
     method = _differing(old.timing.method, new.timing.method) if old.timing and new.timing else []
     blamed = culprits(old, new) if slower and not board else []
     causes = [
@@ -175,7 +180,8 @@ def explain(old: Measurement, new: Measurement, slower: bool) -> Details:
     details += [("method", "timed differently: " + ", ".join(method))] if method else []
     details += [("where", f"+{ms(c.gain_ms)}  {short(c.name)}   {', '.join(c.notes())}".rstrip()) for c in blamed]
     if has_profile(old) and has_profile(new):
-        then, now = time_by_role(old.layers), time_by_role(new.layers)
+        then = time_by_role(old.layers)
+        now = time_by_role(new.layers)
         details.append(
             (
                 "split",

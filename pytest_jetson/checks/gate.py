@@ -32,7 +32,8 @@ def judge_latency(baseline: Rounds, current: Rounds, tolerance: float = 0.05) ->
     """
     if not 0 <= tolerance < math.inf:
         raise ValueError(f"tolerance must be a share from 0 on, such as 0.05; found {tolerance!r}")
-    (old, old_spread), (new, new_spread) = _summary("baseline", baseline), _summary("current", current)
+    (old, old_spread) = _summary("baseline", baseline)
+    (new, new_spread) = _summary("current", current)
     shift = fmean(new) - fmean(old)
     margin = _standard_margin(old, new) + SPREAD_WEIGHT * max(old_spread, new_spread)
     if min(len(old), len(new)) == 1:
@@ -79,11 +80,13 @@ def _standard_margin(old: list[float], new: list[float]) -> float:
 @functools.lru_cache(maxsize=None)
 def _t_quantile(freedom: int) -> float:
     """Student's two-sided quantile, by bisection on the distribution's closed form."""
-    low, high = 0.0, math.pi / 2
+    low = 0.0
+    high = math.pi / 2
     for _ in range(50):
         angle = (low + high) / 2
         odd = freedom % 2
-        term, series = math.cos(angle) if odd else 1.0, 0.0
+        term = math.cos(angle) if odd else 1.0
+        series = 0.0
         for k in range(1 + odd, freedom, 2):
             series += term
             term *= math.cos(angle) ** 2 * k / (k + 1)

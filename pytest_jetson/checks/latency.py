@@ -35,10 +35,13 @@ def figures(found: LatencyVerdict, old: float, new: float, rounds: tuple[int, in
 def judge_against(current: Measurement, baseline: Measurement, tolerance: float, confirmed: bool = False) -> Verdict:
     """Both must have rounds."""
     assert current.timing and baseline.timing
-    old, new = baseline.timing.series, current.timing.series
+    old = baseline.timing.series
+    new = current.timing.series
     found = judge_latency(old, new, tolerance)
-    then, now = baseline.typical("median_ms") or 0, current.typical("median_ms") or 0
-    figure, limit = f"{ms(now)} {change(found.ratio)}", f"(tolerance {percent(tolerance)})"
+    then = baseline.typical("median_ms") or 0
+    now = current.typical("median_ms") or 0
+    figure = f"{ms(now)} {change(found.ratio)}"
+    limit = f"(tolerance {percent(tolerance)})"
     title = "its imported baseline" if baseline.source == "imported" else "its baseline"
     if baseline.environment.power_mode != current.environment.power_mode:
         title += f" from mode {baseline.environment.power_mode or 'unknown'}"

@@ -80,7 +80,8 @@ class _Groups:
 
 
 def _match(old: list[Layer], new: list[Layer]) -> list[Change]:
-    groups, sides = _Groups(), (old, new)
+    groups = _Groups()
+    sides = (old, new)
     tokens = [[_tokens(layer) or {_GENERATED.sub("", layer.name)} for layer in side] for side in sides]
     counts = [Counter(token for each in side for token in each) for side in tokens]
     for which in (0, 1):
@@ -108,7 +109,8 @@ def _match(old: list[Layer], new: list[Layer]) -> list[Change]:
             (home.old, home.new)[which].extend(waiting)
             if index < len(side):
                 (changes[group].old, changes[group].new)[which].append(side[index])
-            previous, waiting = group, []
+            previous = group
+            waiting = []
     found = list(changes.values())
     for gap in gaps.values():  # what was renamed is known only by its place
         if len(gap.old) == len(gap.new):
@@ -127,7 +129,8 @@ def diff_layers(old: Sequence[Layer], new: Sequence[Layer]) -> list[Change]:
         roles[role(layer)].new.append(layer)
     compute = roles.pop("compute", Change())
     for name, change in roles.items():
-        more, plural = len(change.new) - len(change.old), "copies" if name == "copy" else "reformats"
+        more = len(change.new) - len(change.old)
+        plural = "copies" if name == "copy" else "reformats"
         change.title = f"{more} new {name if more == 1 else plural}" if more > 0 else plural
     return sorted([*_match(compute.old, compute.new), *roles.values()], key=lambda change: -change.gain_ms)
 

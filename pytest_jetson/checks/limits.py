@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from ..suite.schema import Accuracy, Detections, Limits, Output
-from ..worker.protocol import digest
+from ..worker.digests import digest
 
 # The relative error that any one sample may have. docs/accuracy.md gives the measurements behind them.
 DEFAULT_ERROR = {"fp32": 0.001, "tf32": 0.02, "fp16": 0.05, "bf16": 0.2, "int8": 0.25, "fp8": 0.25}

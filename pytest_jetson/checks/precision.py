@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..records.importing import PRECISION_FLAGS
 from ..records.layers import UNKNOWN
-from ..records.measurement import FLAG_ROUTES, USERS_ENGINE, Build, Measurement
+from ..records.measurement import FLAG_ROUTES, Build, Measurement, Route
 from ..suite.matrix import Variant
 from .verdict import Verdict, counted
 
@@ -45,7 +45,7 @@ def _why_optional(measurement: Measurement, build: Build, variant: Variant) -> s
 def _of_a_wide_variant(build: Build, precision: str, least: int | None) -> Verdict:
     """TF32 cannot be forced, and its tensors read as fp32. A ready-made engine could be anything, though."""
     narrow = [name for name in build.precisions or {} if name in _NARROW]
-    if narrow and least != 0 and build.route == USERS_ENGINE:
+    if narrow and least != 0 and build.route is Route.USERS_ENGINE:
         headline = f"the engine is not {precision}: it has {', '.join(narrow)} layers"
         return Verdict("failed", headline, ("build", "engine"))
     return Verdict("passed")

@@ -20,7 +20,8 @@ def speedup(ours: Measurement, twin: Measurement, batches: float) -> tuple[float
         lone = "imported" in (ours.source, twin.source)
         low, high = (found.ratio, found.ratio) if lone else found.interval
         return found.ratio * batches, low * batches, high * batches
-    our_qps, twin_qps = ours.typical("qps"), twin.typical("qps")
+    our_qps = ours.typical("qps")
+    twin_qps = twin.typical("qps")
     if not (our_qps and twin_qps):
         return None
     ratio = our_qps / twin_qps * batches
@@ -61,7 +62,8 @@ def judge_compare(spec: Compare, variant: Variant, ours: Measurement, other: Var
                 )
             )
     if spec.max_energy_ratio is not None:
-        energy, twin_energy = ours.typical("energy_mj"), twin.typical("energy_mj")
+        energy = ours.typical("energy_mj")
+        twin_energy = twin.typical("energy_mj")
         if not (energy and twin_energy):
             verdicts.append(
                 Verdict(
@@ -77,7 +79,8 @@ def judge_compare(spec: Compare, variant: Variant, ours: Measurement, other: Var
             )
             verdicts.append(Verdict("failed", headline, ("max_energy_ratio",)))
     verdict = worst_of(verdicts)
-    verdict.headline, verdict.figure = verdict.headline or f"{figure}, against {other.id}", figure
+    verdict.headline = verdict.headline or f"{figure}, against {other.id}"
+    verdict.figure = figure
     verdict.details += [("variant", _side(ours)), ("against", _side(twin))]
     if found and found[0] < 1 and variant.dla_core is not None and other.dla_core is None:
         verdict.details.append(
@@ -120,7 +123,8 @@ def judge_concurrent(spec: Concurrent, members: list[Member], batches: list[int]
     if spec.min_scaling is not None and scaling < spec.min_scaling:
         verdicts.insert(0, Verdict("failed", f"{headline} (min_scaling {spec.min_scaling:g})", ("min_scaling",)))
     verdict = worst_of(verdicts)
-    verdict.headline, verdict.figure = verdict.headline or headline, f"{scaling:.2f}x throughput"
+    verdict.headline = verdict.headline or headline
+    verdict.figure = f"{scaling:.2f}x throughput"
     details: Details = [
         (
             "latency",

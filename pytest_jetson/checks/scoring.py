@@ -9,7 +9,9 @@ import numpy as np
 from ..errors import JetsonError, nearest
 from ..records.measurement import Accuracy, Classes, Masks, Matches, Part
 from ..suite import schema
-from ..worker.protocol import Arrays, digest, rounded
+from ..worker.digests import digest
+from ..worker.frames import Arrays
+from ..worker.readings import rounded
 from . import detections, elements
 from .limits import DEFAULT_ERROR, companions, limits_of, scoring_digest, wants_classes
 
@@ -45,13 +47,17 @@ class Scorer:
             if name not in metrics:
                 problem = f"no pytest_jetson_metrics hook offers a metric {name!r}; {nearest(name, metrics)}"
                 raise JetsonError(problem, ("accuracy", "metrics", name))
-        self._limits, self._precision, self._labels, self._metrics = limits, precision, labels, metrics
+        self._limits = limits
+        self._precision = precision
+        self._labels = labels
+        self._metrics = metrics
         self.result = Accuracy(scoring_digest(limits), batch=batch, labels=digest(labels) if labels else None)
 
     def add(self, got: Arrays, expected: Arrays, count: int, unpruned: Arrays | None = None) -> None:
         """The first `count` slots of a batch."""
         check_names(self._limits, list(expected))
-        batch, first = self.result.batch, self.result.samples
+        batch = self.result.batch
+        first = self.result.samples
         batched = {name for name, array in expected.items() if batch > 1 and array.shape[:1] == (batch,)}
         for slot in range(count):
             ours, true, dense = (
@@ -130,7 +136,8 @@ class Scorer:
             self._part(name, name, expected).broken[str(sample)] = problem
             masks.agreement.append(0.0)
             return
-        ours, true = _mask(name, got, spec), _mask(name, expected, spec)
+        ours = _mask(name, got, spec)
+        true = _mask(name, expected, spec)
         same = ours == true
         masks.agreement.append(rounded(float(same.mean())))
         for totals, pixels in ((masks.intersection, true[same]), (masks.union, np.append(true, ours[~same]))):

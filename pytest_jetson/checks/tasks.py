@@ -25,7 +25,8 @@ def _floor(share: float) -> str:
 
 def _classes(accuracy: Accuracy, classes: Classes, spec: schema.Accuracy) -> Iterator[Verdict]:
     if spec.max_top1_drop is not None and classes.rank:
-        ours, true = top(classes.rank, 1), top(classes.reference_rank, 1)
+        ours = top(classes.rank, 1)
+        true = top(classes.reference_rank, 1)
         if true - ours > spec.max_top1_drop + _EPSILON:
             lost = next(i for i, (a, b) in enumerate(zip(classes.rank, classes.reference_rank)) if a and not b)
             headline = f"top-1 is {ours:.1%}, against {true:.1%} in fp32 (max_top1_drop {percent(spec.max_top1_drop)})"
@@ -52,7 +53,8 @@ def _matched(matches: Matches) -> float:
 
 
 def _detections(accuracy: Accuracy, name: str, matches: Matches, spec: schema.Detections) -> Iterator[Verdict]:
-    key, title = ("accuracy", "outputs", name, "detections"), f"output {short(name)!r}"
+    key = ("accuracy", "outputs", name, "detections")
+    title = f"output {short(name)!r}"
     counts = f"misses {sum(matches.missed)} of fp32's {sum(matches.expected)} detections, and adds {sum(matches.extra)}"
     blind = [i for i, (n, missed) in enumerate(zip(matches.expected, matches.missed)) if missed == n >= _BLIND_FROM]
     if _matched(matches) < spec.min_match - _EPSILON:
@@ -82,7 +84,8 @@ def _detections(accuracy: Accuracy, name: str, matches: Matches, spec: schema.De
 
 
 def _masks(accuracy: Accuracy, name: str, masks: Masks, spec: schema.Segmentation) -> Iterator[Verdict]:
-    key, title = ("accuracy", "outputs", name, "segmentation"), f"output {short(name)!r}"
+    key = ("accuracy", "outputs", name, "segmentation")
+    title = f"output {short(name)!r}"
     least = min(masks.agreement)
     worst = masks.agreement.index(least)
     if least < spec.min_agreement - _EPSILON:
@@ -105,7 +108,8 @@ def _masks(accuracy: Accuracy, name: str, masks: Masks, spec: schema.Segmentatio
 
 
 def _metric(accuracy: Accuracy, name: str, values: list[float | None], spec: schema.Metric) -> Iterator[Verdict]:
-    low, high = -math.inf if spec.min is None else spec.min, math.inf if spec.max is None else spec.max
+    low = -math.inf if spec.min is None else spec.min
+    high = math.inf if spec.max is None else spec.max
     beyond = [math.inf if value is None else max(low - value, value - high) for value in values]
     worst = beyond.index(max(beyond))
     if beyond[worst] > 0:

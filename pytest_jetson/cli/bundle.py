@@ -9,10 +9,10 @@ from pathlib import Path
 from ..checks.build import fallback_reasons
 from ..errors import JetsonError
 from ..files import is_safe_name, sha256, shown, write_atomically
-from ..measure.workshop import cache_root
-from ..records import codec
+from ..machines.workspace import cache_root
 from ..records.measurement import Measurement
-from ..records.store import Place, Store
+from ..records.store import RecordKey, Store
+from ..worker import codec
 from . import common
 
 
@@ -55,9 +55,10 @@ def _model_files(measurement: Measurement) -> list[Path]:
 
 
 def _pack(
-    archive: zipfile.ZipFile, store: Store, place: Place, measurement: Measurement, failures: list[str], model: bool
+    archive: zipfile.ZipFile, store: Store, place: RecordKey, measurement: Measurement, failures: list[str], model: bool
 ) -> None:
-    folder, summary = f"{place.suite}/{place.variant}", _summary(measurement, failures)
+    folder = f"{place.suite}/{place.variant}"
+    summary = _summary(measurement, failures)
     archive.write(store.path(place), f"{folder}/measurement.json")
     log = store.root / "logs" / f"{place.suite}.{place.variant}.log"
     if log.is_file() and not log.is_symlink():

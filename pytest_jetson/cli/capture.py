@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Mapping
 
 from ..files import write_atomically
-from ..measure.machine import Machine
+from ..machines.machine import Machine
+from ..worker.messages import ReadBoardFiles
 
 _OURS = "pytest-jetson"  # the folder for all that is not a file of the board
 _IDENTIFYING = ("serial-number", "machine-id")
@@ -36,7 +37,7 @@ def write_capture(path: Path, machine: Machine, texts: Mapping[str, str]) -> Non
     """`texts` are further files by name, such as builder logs."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, raw in sorted(machine.ask("board_files")["files"].items()):
+        for name, raw in sorted(machine.ask(ReadBoardFiles()).files.items()):
             if not name.endswith(_IDENTIFYING):
                 archive.writestr(_without_home_names(name).lstrip("/"), _without_home_names(raw).encode("latin-1"))
         for name, text in texts.items():

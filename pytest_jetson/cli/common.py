@@ -60,6 +60,6 @@ def baselines(arguments: argparse.Namespace) -> Store:
 
 def open_run(path: Path) -> Store:
     store = Store(path)
-    if not (path / "run.json").is_file() and not any(store.places()):
+    if not (path / "run.json").is_file() and not any(store.record_keys()):
         raise JetsonError(f"{shown(path)} is not a run: it holds no measurements; runs are under .jetson/runs")
     return store

@@ -9,7 +9,8 @@ from typing import Iterator, NamedTuple
 from ..devices import MODULES, is_family, missing_dla
 from ..judge.bench import LOCK_CLOCKS, Bench
 from ..records.measurement import Environment
-from ..worker.protocol import Message
+from ..worker.messages import Backend
+from ..worker.readings import Sensors
 
 BUSY_GPU = 0.05  # an idle desktop stays below these
 BUSY_CPUS = 0.25
@@ -51,10 +52,10 @@ def _is_installed(package: str) -> bool:
 
 def _of_this_python(bench: Bench) -> Iterator[Finding]:
     """References are computed here, wherever the engines run."""
-    problem = bench.workshop.onnx_runtime_problem()
+    problem = bench.workspace.onnx_runtime_problem()
     if problem:
         yield Finding("problem", problem)
-    elif bench.workshop.launcher.prefix:
+    elif bench.workspace.launcher.prefix:
         yield Finding("note", "some CPU cores are offline; they are hidden from ONNX Runtime, which would abort")
     if _is_installed("onnxruntime-gpu"):
         yield Finding(
@@ -72,13 +73,13 @@ def _of_this_python(bench: Bench) -> Iterator[Finding]:
 
 def _of_the_stack(bench: Bench) -> Iterator[Finding]:
     machine = bench.machines[0]
-    problem = machine.survey(bench.device.backend).problem
+    problem = machine.capabilities(bench.device.backend).problem
     if problem and bench.device.is_jetson:
         yield Finding("problem", problem, next(cure for sign, cure in _CURES.items() if sign in problem))
     elif problem:
         yield Finding("problem", problem)
     if bench.device.module == "cpu" and not bench.options.device:
-        reason = machine.survey("tensorrt").problem if machine.identity["gpu"] else "no NVIDIA GPU"
+        reason = machine.capabilities(Backend.TENSORRT).problem if machine.facts.has_gpu else "no NVIDIA GPU"
         yield Finding(
             "note",
             f"no Jetson, and no device cuda ({reason}): accuracy is emulated, and --device=orin replays recordings",
@@ -112,21 +113,21 @@ def _of_the_board(found: Environment) -> Iterator[Finding]:
         yield Finding("warning", missing_dla(found.module, found.tensorrt, found.dla_cores), _dla_cure(found))
 
 
-def _of_the_sensors(sensors: Message) -> Iterator[Finding]:
-    for title, load, limit in (("GPU", sensors["gpu_load"], BUSY_GPU), ("CPU", sensors["cpu_load"], BUSY_CPUS)):
+def _of_the_sensors(sensors: Sensors) -> Iterator[Finding]:
+    for title, load, limit in (("GPU", sensors.gpu_load, BUSY_GPU), ("CPU", sensors.cpu_load, BUSY_CPUS)):
         if load is not None and load >= limit:
             yield Finding(
                 "warning",
                 f"the board is busy: its {title} is at {load:.0%} load, which would slow the timings",
                 "stop the other work before you record or check latency",
             )
-    if sensors["throttled"]:
+    if sensors.throttled:
         yield Finding(
             "warning",
-            f"the board is throttled ({', '.join(sensors['throttling'])}), so latency would go unchecked",
+            f"the board is throttled ({', '.join(sensors.throttling)}), so latency would go unchecked",
             "let it cool, and check the fan: sudo jetson_clocks --fan",
         )
-    if sensors["has_power_monitor"] and not sensors["rail_watts"]:
+    if sensors.has_power_monitor and not sensors.rail_watts:
         yield Finding(
             "note",
             "the power rails cannot be read, so energy limits go unchecked; JetPack 5 keeps them to root",
@@ -134,7 +135,7 @@ def _of_the_sensors(sensors: Message) -> Iterator[Finding]:
         )
 
 
-def findings(bench: Bench, sensors: Message | None) -> list[Finding]:
+def findings(bench: Bench, sensors: Sensors | None) -> list[Finding]:
     """`sensors` is None on a machine that is no Jetson."""
     found = [*_of_this_python(bench), *_of_the_stack(bench)]
     if sensors is not None:

@@ -45,7 +45,8 @@ def _partner(new: Measurement, olds: list[Measurement]) -> Measurement | None:
 
 def run(arguments: argparse.Namespace) -> int:
     given = None if arguments.tolerance is None else Percent(1000).parse(arguments.tolerance, ("--tolerance",))
-    olds, news = _read(arguments.old), _read(arguments.new)
+    olds = _read(arguments.old)
+    news = _read(arguments.new)
     by_suite = all(measurement.suite for measurement in olds + news)  # a log knows no suite
     alike: dict[tuple[str, str], list[Measurement]] = {}
     for old in olds:

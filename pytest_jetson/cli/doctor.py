@@ -13,9 +13,10 @@ from ..errors import JetsonError
 from ..files import shown
 from ..judge.bench import Bench
 from ..judge.options import Options
-from ..records import codec
+from ..worker import codec
 from ..worker.cpu_lists import cpu_ranges
-from ..worker.protocol import Message
+from ..worker.messages import Glance
+from ..worker.readings import Sensors
 from . import common
 from .capture import write_capture
 from .diagnosis import findings
@@ -49,26 +50,26 @@ def _facts(bench: Bench) -> dict[str, Any]:
     return {**facts, "engines run under": machine.python}
 
 
-def _readings(sensors: Message) -> dict[str, Any]:
+def _readings(sensors: Sensors) -> dict[str, Any]:
     """The sensors that could be read, by their titles."""
     found = {
-        "cpus online": cpu_ranges(sensors["cpus_online"]),
-        "cpus offline": cpu_ranges(set(sensors["cpus_present"]) - set(sensors["cpus_online"])),
-        "temperatures": {name: f"{value} C" for name, value in sensors["temperatures_c"].items()},
-        "throttled": sensors["throttled"],
-        "over-current events": sensors["overcurrent_events"],
-        "rails": {label: f"{watts:.2f} W" for label, watts in sensors["rail_watts"].items()},
+        "cpus online": cpu_ranges(sensors.cpus_online),
+        "cpus offline": cpu_ranges(set(sensors.cpus_present) - set(sensors.cpus_online)),
+        "temperatures": {name: f"{value} C" for name, value in sensors.temperatures_c.items()},
+        "throttled": sensors.throttled,
+        "over-current events": sensors.overcurrent_events,
+        "rails": {label: f"{watts:.2f} W" for label, watts in sensors.rail_watts.items()},
     }
-    for title, key, form in (
-        ("power", "watts", "{:.2f} W"),
-        ("gpu clock", "gpu_mhz", "{} MHz"),
-        ("gpu load", "gpu_load", "{:.0%}"),
-        ("cpu load", "cpu_load", "{:.0%}"),
+    for title, value, form in (
+        ("power", sensors.watts, "{:.2f} W"),
+        ("gpu clock", sensors.gpu_mhz, "{} MHz"),
+        ("gpu load", sensors.gpu_load, "{:.0%}"),
+        ("cpu load", sensors.cpu_load, "{:.0%}"),
     ):
-        if sensors[key] is not None:
-            found[title] = form.format(sensors[key])
-    if sensors["awake_dla_cores"] is not None:
-        found["dla cores awake"] = ", ".join(map(str, sensors["awake_dla_cores"])) or "none"
+        if value is not None:
+            found[title] = form.format(value)
+    if sensors.awake_dla_cores is not None:
+        found["dla cores awake"] = ", ".join(map(str, sensors.awake_dla_cores)) or "none"
     return {title: value for title, value in found.items() if value not in (None, "", {})}
 
 
@@ -86,7 +87,7 @@ def _examine(bench: Bench, arguments: argparse.Namespace) -> int:
         raise JetsonError(
             "--capture saves a board's facts, but this is device cpu; run it on the board, or with --host"
         )
-    sensors = machine.ask("glance") if bench.device.is_jetson else None  # before we load the board ourselves
+    sensors = machine.ask(Glance()) if bench.device.is_jetson else None  # before we load the board ourselves
     facts = {**_facts(bench), **(_readings(sensors) if sensors else {})}
     found = findings(bench, sensors)
     print(*_table(facts), "", *found, sep="\n", flush=True)

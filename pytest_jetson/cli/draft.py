@@ -9,7 +9,7 @@ from typing import Any, Mapping, Sequence
 
 from ..checks.verdict import counted, short
 from ..errors import JetsonError
-from ..worker.protocol import Message
+from ..model.messages import ModelFacts, Tensor
 from .ultralytics import Export
 
 SCHEMA = "suite.schema.json"
@@ -85,16 +85,16 @@ def _guessed_range(name: str, dtype: str) -> tuple[float, float]:
     return 0, highest
 
 
-def draft_input(item: Message, export: Export | None) -> DraftInput:
-    found = item["shape"]
+def draft_input(item: Tensor, export: Export | None) -> DraftInput:
+    found = item.shape
     if found is None:
-        raise JetsonError(f"the model does not give the rank of input {item['name']!r}; export it with shapes")
-    draft = DraftInput(item["name"], item["dtype"], list(found), _guessed_range(item["name"], item["dtype"]))
+        raise JetsonError(f"the model does not give the rank of input {item.name!r}; export it with shapes")
+    draft = DraftInput(item.name, item.dtype, list(found), _guessed_range(item.name, item.dtype))
     guess = _IMAGE_SIDE if len(found) == 4 else _LENGTH
     known: dict[int, int | str] = {0: "batch"}
     if len(found) == 4 and not (isinstance(found[3], int) and found[3] <= 4):
         known[1] = 3
-    if export and len(found) == 4 and item["dtype"].startswith("float"):
+    if export and len(found) == 4 and item.dtype.startswith("float"):
         draft.image = export.image
         draft.range = (0, 1)
         guess = _YOLO_SIDE
@@ -106,11 +106,11 @@ def draft_input(item: Message, export: Export | None) -> DraftInput:
     return draft
 
 
-def _batch(inputs: Sequence[Message]) -> str:
-    firsts = {item["shape"][0] for item in inputs if item["shape"]}
+def _batch(inputs: Sequence[Tensor]) -> str:
+    firsts = {item.shape[0] for item in inputs if item.shape}
     if any(isinstance(size, str) for size in firsts):
         return "batch = [1]\n"
-    ranks = [len(item["shape"]) for item in inputs]
+    ranks = [len(item.shape or ()) for item in inputs]
     if len(firsts) != 1 or firsts == {1} or min(ranks) < 2:
         return ""
     line = f"batch = {list(firsts)}    # if the model's fixed first axis is a batch\n"
@@ -147,21 +147,21 @@ def _outputs(shapes: Mapping[str, Sequence[int]], export: Export | None) -> str:
 def suite_text(
     path: str,
     cut: Sequence[str],
-    facts: Message,
+    facts: ModelFacts,
     inputs: Sequence[DraftInput],
     output_shapes: Mapping[str, Sequence[int]],
     export: Export | None,
 ) -> str:
     """An unknown size in `output_shapes` is 0."""
     precision = _PRECISIONS
-    if facts["quantised"]:
-        precision = f"precision = {quoted(['fp32', 'fp16', facts['quantised']])}    # the last uses the model's Q/DQ"
+    if facts.quantised:
+        precision = f"precision = {quoted(['fp32', 'fp16', facts.quantised])}    # the last uses the model's Q/DQ"
     return _TEMPLATE.format(
         schema=SCHEMA,
         path=quoted(path),
         cut=f"outputs = {quoted(cut)}    # cuts off the TensorRT plugin, which has no reference\n" if cut else "",
         inputs="\n".join(draft.text() for draft in inputs),
         precision=precision,
-        batch=_batch(facts["inputs"]),
+        batch=_batch(facts.inputs),
         outputs=_outputs(output_shapes, export),
     )

@@ -9,11 +9,12 @@ from ..checks.verdict import counted, ms
 from ..devices import DEVICES, MODULES, is_family, why_not
 from ..errors import JetsonError, UsageError, nearest
 from ..files import is_safe_name, shown
-from ..records import codec, importing
+from ..records import importing
 from ..records.measurement import Environment, Measurement
-from ..records.store import Place, Store, mode_folder, module_folder
+from ..records.store import RecordKey, Store, mode_folder, module_folder
 from ..records.trtexec import TrtexecRun
 from ..suite.matrix import is_variant_id
+from ..worker import codec
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -107,7 +108,8 @@ def _mismatch(found: Environment) -> list[str]:
 def _describe(measurement: Measurement) -> str:
     if measurement.error:
         return f"failed: {measurement.error}"
-    rounds, median = measurement.timing.rounds if measurement.timing else [], measurement.typical("median_ms")
+    rounds = measurement.timing.rounds if measurement.timing else []
+    median = measurement.typical("median_ms")
     parts = [ms(median) if median else "no compute time", counted(len(rounds), "round")]
     parts += [
         "with samples" if any(one.samples for one in rounds) else "summary only",
@@ -123,7 +125,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps([_as_json(item.run) for item in found], indent=1))
         return 0
-    store, planned = Store(arguments.out), []
+    store = Store(arguments.out)
+    planned = []
     # nvpmodel's names are all in upper case.
     mode = (
         arguments.power_mode.upper() if arguments.power_mode and arguments.device in MODULES else arguments.power_mode
@@ -135,7 +138,7 @@ def run(arguments: argparse.Namespace) -> int:
         measurement.origin += [arguments.credit] if arguments.credit else []
         measurement.notes += arguments.note + _mismatch(measurement.environment)
         module = module_folder(arguments.device, arguments.label)
-        place = Place(module, mode_folder(measurement.environment.power_mode), arguments.suite, variant)
+        place = RecordKey(module, mode_folder(measurement.environment.power_mode), arguments.suite, variant)
         old = store.read(place)
         if (
             old

@@ -12,7 +12,7 @@ from ..errors import JetsonError
 from ..judge.bench import Bench
 from ..judge.live import LiveTrial
 from ..judge.trial import Stop
-from ..measure.engine import TensorRTEngine
+from ..measure.tensorrt_engine import TensorRTEngine
 from ..records.measurement import Measurement
 from ..records.trtexec import read_log
 from ..report.tables import WORDS

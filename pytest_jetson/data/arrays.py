@@ -19,7 +19,8 @@ class ArrayFile:
     """One array: a .npy file, or the member `name` of a .npz. A lone unnamed member serves for any name."""
 
     def __init__(self, path: Path, name: str) -> None:
-        self.path, self._name = require(path), name
+        self.path = require(path)
+        self._name = name
         with self._open():
             pass
 
@@ -28,12 +29,14 @@ class ArrayFile:
         try:
             with contextlib.ExitStack() as stack:
                 file: IO[bytes] = stack.enter_context(self.path.open("rb"))
-                zipped, size = file.read(2) == b"PK", self.path.stat().st_size
+                zipped = file.read(2) == b"PK"
+                size = self.path.stat().st_size
                 file.seek(0)
                 if zipped:
                     archive = stack.enter_context(zipfile.ZipFile(file))
                     member = self._member([name[: -len(".npy")] for name in archive.namelist()]) + ".npy"
-                    file, size = stack.enter_context(archive.open(member)), archive.getinfo(member).file_size
+                    file = stack.enter_context(archive.open(member))
+                    size = archive.getinfo(member).file_size
                 old = np.lib.format.read_magic(file) == (1, 0)
                 header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
                 self.shape, self._fortran, self.dtype = header(file)

@@ -15,10 +15,10 @@ from ..errors import JetsonError
 from ..files import shown
 from ..suite.matrix import Variant
 from ..suite.suite import Suite
-from ..worker.protocol import Arrays
+from ..worker.frames import Arrays
 from .arrays import ArrayFile
 from .images import Preprocessor
-from .paths import IMAGES, data_files, spread
+from .paths import IMAGES, Use, data_files, spread
 from .signature import Port
 
 RANDOM_SAMPLES = 8
@@ -38,7 +38,8 @@ def _without_ones(shape: Sequence[int]) -> tuple[int, ...]:
 
 
 def _array_source(port: Port, path: Path) -> _Source:
-    file, wanted = ArrayFile(path, port.name), _without_ones(port.sample_shape)
+    file = ArrayFile(path, port.name)
+    wanted = _without_ones(port.sample_shape)
     if file.shape and _without_ones(file.shape[1:]) == wanted:
         return _Source(path, file.shape[0], file.rows, file.dtype == np.uint8)
     if _without_ones(file.shape) == wanted:
@@ -83,15 +84,16 @@ def bounds(port: Port) -> tuple[float, float]:
         raise JetsonError(
             f'input {port.name!r} is {port.dtype}; write [inputs."{port.name}"] range = [low, high], or data', key
         )
-    low, high = math.ceil(port.spec.range[0]), math.floor(port.spec.range[1])
+    low = math.ceil(port.spec.range[0])
+    high = math.floor(port.spec.range[1])
     if not np.iinfo(dtype).min <= low <= high <= min(np.iinfo(dtype).max, 2**62):
         raise JetsonError(f"inputs.{port.name}.range holds no {port.dtype} values, or goes beyond them", key)
     return low, high
 
 
-def _random(port: Port, purpose: str) -> Iterator[np.ndarray]:
+def _random(port: Port, use: Use) -> Iterator[np.ndarray]:
     # RandomState, because numpy promises that its stream never changes.
-    generator = np.random.RandomState(zlib.crc32(f"{purpose} {port.name}".encode()))
+    generator = np.random.RandomState(zlib.crc32(f"{use} {port.name}".encode()))
     low, high = bounds(port)
     while True:
         if port.dtype.startswith("float"):
@@ -115,13 +117,15 @@ def stack(ports: Sequence[Port], samples: Sequence[Arrays], size: int) -> Arrays
 
 
 class Dataset:
-    """`purpose` is "data" or "calibration". An input without files gets seeded random values."""
+    """An input without files gets seeded random values."""
 
-    def __init__(self, suite: Suite, variant: Variant, ports: list[Port], purpose: str, most: int | None) -> None:
-        self.ports, self.batch, self._purpose = ports, variant.batch, purpose
+    def __init__(self, suite: Suite, variant: Variant, ports: list[Port], use: Use, most: int | None) -> None:
+        self.ports = ports
+        self.batch = variant.batch
+        self.use = use
         self._sources: dict[str, list[_Source]] = {}
         for port in ports:
-            own = purpose == "calibration" and port.spec.calibration
+            own = use is Use.CALIBRATION and port.spec.calibration
             try:
                 files = data_files(suite, variant, own or port.spec.data)
                 self._sources[port.name] = _sources(port, files)
@@ -131,7 +135,7 @@ class Dataset:
                 bounds(port)
             if (
                 port.spec.image
-                and purpose == "data"
+                and use is Use.DATA
                 and not port.spec.calibration
                 and files
                 and not any(f.suffix.lower() in IMAGES for f in files)
@@ -144,15 +148,16 @@ class Dataset:
             found = ", ".join(f"{name!r} has {count}" for name, count in counts.items())
             raise JetsonError(f"every input needs the same number of samples, and some: {found}", ("inputs",))
         self.is_random = not counts
-        usual = max(RANDOM_SAMPLES, self.batch) if purpose == "data" else RANDOM_CALIBRATION_SAMPLES
-        self.total = next(iter(counts.values()), most if most and purpose == "data" else usual)
+        usual = max(RANDOM_SAMPLES, self.batch) if use is Use.DATA else RANDOM_CALIBRATION_SAMPLES
+        self.total = next(iter(counts.values()), most if most and use is Use.DATA else usual)
         self.count = min(self.total, most or self.total)
         self.chosen = spread(self.count, self.total)
 
     def _stream(self, port: Port) -> Iterator[np.ndarray]:
         if not self._sources[port.name]:
-            yield from itertools.islice(_random(port, self._purpose), self.count)
-        chosen, start = set(self.chosen), 0
+            yield from itertools.islice(_random(port, self.use), self.count)
+        chosen = set(self.chosen)
+        start = 0
         for source in self._sources[port.name]:
             if not chosen.isdisjoint(range(start, start + source.count)):
                 for row, sample in enumerate(source.read()):
@@ -168,7 +173,8 @@ class Dataset:
         """Signs, in the first sample, that the data was not normalised."""
         sample = next(self.samples())
         for port in (port for port in self.ports if self._sources[port.name]):
-            source, values = self._sources[port.name][0], sample[port.name]
+            source = self._sources[port.name][0]
+            values = sample[port.name]
             low, high = port.spec.range or (-math.inf, math.inf)
             if port.spec.range and values.size and not low <= values.min() <= values.max() <= high:
                 span = f"{values.min():.4g} to {values.max():.4g}"

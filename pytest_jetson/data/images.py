@@ -15,7 +15,8 @@ _LETTERBOX_GREY = 114
 
 class Preprocessor:
     def __init__(self, port: Port) -> None:
-        key, shape = (*port.key, "image"), port.sample_shape
+        key = (*port.key, "image")
+        shape = port.sample_shape
         if port.spec.image is None:
             example = f'image = {{ resize = "stretch", scale = {255 if port.dtype.startswith("float") else 1} }}'
             raise JetsonError(f"input {port.name!r} is given images; say how they are prepared, as {example}", key)
@@ -47,7 +48,8 @@ class Preprocessor:
             from PIL import Image, ImageOps
         except ImportError:
             raise JetsonError("images need Pillow; run: pip install pillow") from None
-        mode, size = "L" if self.channels == 1 else "RGB", (self.width, self.height)
+        mode = "L" if self.channels == 1 else "RGB"
+        size = (self.width, self.height)
         try:
             with Image.open(require(path)) as opened:
                 if opened.mode.startswith(("I", "F")):

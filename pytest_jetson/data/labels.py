@@ -97,7 +97,8 @@ def _from_text(path: Path, files: list[Path]) -> list[int]:
     start = next((i for i, (_, cells) in enumerate(rows) if any(_whole(c) is not None for c in cells)), None)
     if start is None:
         raise JetsonError(f"{shown(path)}: holds no class numbers; write one per line, or file,class")
-    header, rows = rows[start - 1][1] if start else [], rows[start:]
+    header = rows[start - 1][1] if start else []
+    rows = rows[start:]
     first = rows[0][1]
     numeric = [index for index, cell in enumerate(first) if _whole(cell) is not None]
     titled = [index for index, title in enumerate(header) if _LABEL_HEADERS.fullmatch(title)]

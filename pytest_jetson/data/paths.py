@@ -10,9 +10,17 @@ from ..errors import JetsonError
 from ..files import shown
 from ..suite.matrix import Variant
 from ..suite.suite import Suite
+from ..worker.codec import Word
 
 ARRAYS = (".npy", ".npz")
 IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".pgm", ".webp", ".tif", ".tiff")
+
+
+class Use(Word):
+    """What an input's samples are for. Each is also the key that names their files."""
+
+    DATA = "data"
+    CALIBRATION = "calibration"
 
 
 def data_files(suite: Suite, variant: Variant, patterns: Sequence[str]) -> list[Path]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Sequence
+from typing import Sequence
 
 from ..errors import JetsonError, Key, nearest
+from ..model.messages import Tensor
 from ..suite.matrix import Variant
 from ..suite.schema import Document, Input
 
@@ -33,8 +34,9 @@ class Port:
         return ("inputs", self.name)
 
 
-def _axes(item: dict[str, Any], spec: Input, document: Document, dynamic_batch: bool) -> list[int | str]:
-    name, found = item["name"], item["shape"]
+def _axes(item: Tensor, spec: Input, document: Document, dynamic_batch: bool) -> list[int | str]:
+    name = item.name
+    found = item.shape
     key: Key = ("inputs", name, "shape")
     if spec.shape is not None:
         axes: list[int | str] = list(spec.shape)
@@ -55,8 +57,8 @@ def _axes(item: dict[str, Any], spec: Input, document: Document, dynamic_batch: 
     return axes
 
 
-def ports(inputs: Sequence[dict[str, Any]], document: Document, variant: Variant) -> list[Port]:
-    names = [item["name"] for item in inputs]
+def ports(inputs: Sequence[Tensor], document: Document, variant: Variant) -> list[Port]:
+    names = [item.name for item in inputs]
     for name in document.inputs:
         if name not in names:
             raise JetsonError(f"the model has no input {name!r}; {nearest(name, names)}", ("inputs", name))
@@ -68,13 +70,13 @@ def ports(inputs: Sequence[dict[str, Any]], document: Document, variant: Variant
     for item, spec in zip(inputs, specs):
         axes = _axes(item, spec, document, dynamic_batch)
         shape = tuple(variant.sizes[size] if isinstance(size, str) else size for size in axes)
-        if any(isinstance(fixed, int) and fixed != size for fixed, size in zip(item["shape"] or (), shape)):
+        if any(isinstance(fixed, int) and fixed != size for fixed, size in zip(item.shape or (), shape)):
             raise JetsonError(
-                f"input {item['name']!r} is fixed at {item['shape']} in the model, but {variant.id} needs "
+                f"input {item.name!r} is fixed at {item.shape} in the model, but {variant.id} needs "
                 f"{list(shape)}; export it with that axis dynamic, or change the suite",
-                ("inputs", item["name"], "shape") if spec.shape else ("matrix", "batch"),
+                ("inputs", item.name, "shape") if spec.shape else ("matrix", "batch"),
             )
-        found.append(Port(item["name"], item["dtype"], tuple(axes), shape, spec))
+        found.append(Port(item.name, item.dtype, tuple(axes), shape, spec))
     for axis in variant.sizes:
         if not any(axis in port.axes for port in found) and (axis != "batch" or variant.batch != 1):
             key: Key = ("matrix", "batch") if axis == "batch" else ("matrix", "dims", axis)

@@ -15,10 +15,10 @@ from ..checks.explain import VERSIONS
 from ..devices import DEVICES, MODULES, is_family
 from ..errors import JetsonError, UsageError
 from ..files import shown
+from ..machines.machine import Machine
+from ..machines.progress import Progress
+from ..machines.workspace import Workspace
 from ..measure.fingerprint import Fingerprints
-from ..measure.machine import Machine
-from ..measure.progress import Progress
-from ..measure.workshop import Workshop
 from ..records.measurement import Environment, Measurement
 from ..records.store import Store
 from ..suite.matrix import Variant
@@ -29,7 +29,7 @@ from .replay import ReplayedTrial
 from .trial import Trial
 
 if TYPE_CHECKING:
-    from ..measure.sources import Sources
+    from ..measure.model_files import ModelFiles
 
 LOCK_CLOCKS = "the clocks are not locked, so timings will be slower and noisier; run: sudo jetson_clocks"
 
@@ -46,14 +46,16 @@ class Bench:
     def __init__(
         self, options: Options, say: Callable[[str], None], metrics: Callable[[], Mapping[str, Any]] = dict
     ) -> None:
-        self.options, self.metrics = options, metrics
+        self.options = options
+        self.metrics = metrics
         self.progress = Progress(say)
-        self.workshop = Workshop(self.progress, options.cache_gb, options.reconnect_s)
-        self.host = Machine(self.workshop)  # for references and emulation, always under pytest's own Python
+        self.workspace = Workspace(self.progress, options.cache_gb, options.reconnect_s)
+        self.host = Machine(self.workspace)  # for references and emulation, always under pytest's own Python
         hosts: Sequence[str | None] = sorted(set(options.hosts)) or (None,)
-        self.baselines, self.run = Store(options.baselines), Store(options.out)
+        self.baselines = Store(options.baselines)
+        self.run = Store(options.out)
         try:
-            self.machines = [Machine(self.workshop, host, options.python) for host in hosts]
+            self.machines = [Machine(self.workspace, host, options.python) for host in hosts]
             self.device = resolve(options, self.machines)
             self.against = options.against and named_mode(self.baselines, self.device.folder, options.against)
         except UsageError:
@@ -63,28 +65,28 @@ class Bench:
         self.baseline_modes = self.baselines.modes(self.device.folder)
         self._boards: dict[str, Machine] = {}
         self._trials: dict[tuple[Suite, Variant], Trial] = {}
-        self._sources: dict[Suite, Sources] = {}
+        self._sources: dict[Suite, ModelFiles] = {}
         self.fingerprints = functools.lru_cache(maxsize=None)(Fingerprints)
 
     def environment(self, machine: Machine) -> Environment:
-        return replace(machine.survey(self.device.backend).environment, module=self.device.module)
+        return replace(machine.capabilities(self.device.backend).environment, module=self.device.module)
 
-    def sources(self, suite: Suite) -> Sources:
-        from ..measure.sources import Sources
+    def sources(self, suite: Suite) -> ModelFiles:
+        from ..measure.model_files import ModelFiles
 
         if self.live and not self._sources:
-            self.workshop.log = self.run.root / "logs" / "models.log"
-            self.workshop.lock = None if self.options.hosts else self.machines[0].identity["lock"]
+            self.workspace.log = self.run.root / "logs" / "models.log"
+            self.workspace.lock = None if self.options.hosts else self.machines[0].facts.lock
         if suite not in self._sources:
-            self._sources[suite] = Sources(self.workshop, suite, self.options.rebuild)
+            self._sources[suite] = ModelFiles(self.workspace, suite, self.options.rebuild)
         return self._sources[suite]
 
     def assign(self, suites: Sequence[str]) -> dict[str, str | None]:
         """Give each suite a board: the one that measured its baselines, or else the least busy one."""
         if self.live and len(self.machines) > 1:
-            boards = {machine.identity["environment"].get("board"): machine for machine in self.machines}
+            boards = {machine.facts.environment.board: machine for machine in self.machines}
             boards.pop(None, None)
-            for place in self.baselines.places():
+            for place in self.baselines.record_keys():
                 if place.module == self.device.folder and place.suite in suites and place.suite not in self._boards:
                     found = self.baselines.read(place)
                     if found and found.environment.board in boards:
@@ -117,7 +119,7 @@ class Bench:
             + ("; accuracy is emulated, latency is this CPU's" if device.module == "cpu" else "")
         ]
         for machine in self.machines if versions else ():
-            survey = machine.survey(device.backend)
+            survey = machine.capabilities(device.backend)
             board = f"board {survey.environment.board}: " if len(self.machines) > 1 else ""
             lines.append(board + describe(self.environment(machine)))
             lines += [f"error: {survey.problem}"] if survey.problem else []
@@ -130,10 +132,11 @@ class Bench:
 
     def recorded(self) -> list[Measurement]:
         """One recording of each suite."""
-        store, found = self.device.recordings, []
+        store = self.device.recordings
+        found = []
         assert store is not None
         for mode in self.device.modes:
-            for place in store.first_places(self.device.folder, mode):
+            for place in store.first_keys(self.device.folder, mode):
                 with contextlib.suppress(JetsonError):  # its own tests will say what is wrong with it
                     measurement = store.read(place)
                     found += [measurement] if measurement else []
@@ -141,12 +144,13 @@ class Bench:
 
     def clear_run(self) -> None:
         """A run is one session's. An earlier one in its folder is moved aside, never mixed in or deleted."""
-        root, baselines = self.run.root, self.baselines.root
+        root = self.run.root
+        baselines = self.baselines.root
         if root == baselines or root in baselines.parents or baselines in root.parents:
             raise UsageError("--jetson-out must lie apart from the baselines; --jetson-update is what writes those")
         if root.exists() and not root.is_dir():
             raise UsageError(f"--jetson-out: {shown(root)} is a file; name a folder")
-        modules = {place.module for place in self.run.places() if place.module.split("@")[0] in DEVICES}
+        modules = {place.module for place in self.run.record_keys() if place.module.split("@")[0] in DEVICES}
         if modules or (root / "run.json").exists():
             aside = Path(tempfile.mkdtemp(prefix=".earlier-", dir=root))
             for name in (*modules, "run.json", "logs"):
@@ -155,10 +159,10 @@ class Bench:
 
     def scrub(self, text: str) -> str:
         """For what is stored, which holds no absolute paths and no host names."""
-        known = {str(self.run.root): "<run>", str(self.workshop.cache.root): "<cache>", str(self.options.root): "."}
+        known = {str(self.run.root): "<run>", str(self.workspace.cache.root): "<cache>", str(self.options.root): "."}
         known.update({str(Path.home()): "~", tempfile.gettempdir(): "<temp>"})
         for machine in self.machines if self.live and self.options.hosts else ():
-            known[machine.identity["cache"]] = "<cache>"
+            known[machine.facts.cache] = "<cache>"
             text = text.replace(f"--jetson-host={machine.host}", "--jetson-host=HOST")
         for path in sorted(known, key=len, reverse=True):
             if len(path) > 1:
@@ -166,4 +170,4 @@ class Bench:
         return text
 
     def close(self) -> None:
-        self.workshop.close()
+        self.workspace.close()

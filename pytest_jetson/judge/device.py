@@ -9,8 +9,9 @@ from typing import Sequence
 from ..devices import DEVICES, MODULES, UNKNOWN_JETSON, covers
 from ..errors import UsageError, nearest
 from ..files import shown
-from ..measure.machine import Machine
+from ..machines.machine import Machine
 from ..records.store import Store, mode_folder, module_folder
+from ..worker.messages import Backend
 from .options import Options
 
 
@@ -22,8 +23,8 @@ class Device:
     modes: tuple[str, ...] = ()  # the folders that recordings are read from
 
     @property
-    def backend(self) -> str:
-        return "cpu" if self.module == "cpu" else "tensorrt"
+    def backend(self) -> Backend:
+        return Backend.CPU if self.module == "cpu" else Backend.TENSORRT
 
     @property
     def is_jetson(self) -> bool:
@@ -68,7 +69,7 @@ def _replayed(options: Options, asked: str | None) -> Device:
 
 
 def _jetson_module(machine: Machine, asked: str | None) -> str:
-    found = machine.identity["environment"]["module"] or machine.survey("tensorrt").environment.module
+    found = machine.facts.environment.module or machine.capabilities(Backend.TENSORRT).environment.module
     if not asked or covers(asked, found):
         return str(found or UNKNOWN_JETSON)
     if asked in MODULES and (not found or covers(found, asked)):
@@ -80,11 +81,13 @@ def _live_module(machine: Machine, asked: str | None) -> str | None:
     """None if what was asked for is not there."""
     if asked == "cpu":
         return "cpu"
-    if machine.identity["jetson"]:
+    if machine.facts.is_jetson:
         return _jetson_module(machine, asked)
     if asked in MODULES:
         return None
-    problem = machine.survey("tensorrt").problem if asked or machine.identity["gpu"] else "it has no NVIDIA GPU"
+    problem = (
+        machine.capabilities(Backend.TENSORRT).problem if asked or machine.facts.has_gpu else "it has no NVIDIA GPU"
+    )
     if problem and (asked or machine.host):
         raise UsageError(f"{machine.host or 'this machine'} is no Jetson, and cannot be device cuda: {problem}")
     return "cpu" if problem else "cuda"

@@ -11,8 +11,10 @@ from ..checks.accuracy import judge_accuracy
 from ..checks.scoring import Scorer
 from ..checks.verdict import Verdict, short
 from ..errors import JetsonError
+from ..measure.references import References
+from ..model.messages import FindSuspects, Purpose
 from ..suite import schema
-from ..worker.protocol import Arrays
+from ..worker.frames import Arrays
 
 if TYPE_CHECKING:
     from .live import LiveTrial
@@ -28,13 +30,15 @@ def per_sample(limits: schema.Accuracy) -> schema.Accuracy:
 
 
 def in_data(trial: LiveTrial, verdict: Verdict) -> list[str]:
-    graphs, limits, sample = trial.graphs, trial.settings.accuracy, verdict.sample or 0
+    graphs = trial.graphs
+    limits = trial.settings.accuracy
+    sample = verdict.sample or 0
     index = sample // trial.variant.batch
     if verdict.kind != "elements" or graphs.data.count <= _FEW_BATCHES * trial.variant.batch:
         return explain(
-            trial, graphs.data.batch_of(sample), lambda: zip(graphs.data.batches(), graphs.references()), limits
+            trial, graphs.data.batch_of(sample), lambda: zip(graphs.data.batches(), References(graphs)), limits
         )
-    worst = list(itertools.islice(zip(graphs.data.batches(), graphs.references()), index, index + 1))
+    worst = list(itertools.islice(zip(graphs.data.batches(), References(graphs)), index, index + 1))
     return explain(trial, graphs.data.batch_of(sample), lambda: worst, per_sample(limits))
 
 
@@ -50,13 +54,14 @@ def explain(trial: LiveTrial, batch: Arrays, cases: Cases, limits: schema.Accura
 
 
 def _explain(trial: LiveTrial, batch: Arrays, cases: Cases, limits: schema.Accuracy) -> list[str]:
-    graphs, variant = trial.graphs, trial.variant
+    graphs = trial.graphs
+    variant = trial.variant
 
     def passes(keep: Sequence[str]) -> bool:
         scorer = Scorer(
             limits, variant.precision, variant.batch, trial.labels() if limits.labels else None, trial.bench.metrics()
         )
-        with graphs.on_cpu(graphs.converted("emulation", keep), emulation=True) as runner:
+        with graphs.emulation(keep) as runner:
             for (inputs, count), expected in cases():
                 scorer.add(runner.infer(inputs), expected, count)
         return not judge_accuracy(scorer.result, limits, variant.precision).failed
@@ -69,24 +74,25 @@ def _explain(trial: LiveTrial, batch: Arrays, cases: Cases, limits: schema.Accur
         ]
     if variant.precision == "fp32":
         return []
-    emulation = graphs.converted("emulation")
-    found = graphs.workshop.call("find_suspects", batch, path=str(graphs.given.graph), emulation=str(emulation.graph))
-    kept = graphs.kept(graphs.given)["nodes"]  # they only pass on what others lost
-    found["losses"] = [loss for loss in found["losses"] if loss[0] not in kept]
-    found["keep"] = [name for name in found["keep"] if name not in kept]
-    lines, attempts = [], []
-    if found["overflow"]:
-        nodes = ", ".join(f"{short(name)} ({kind}, reaches {peak:.3g})" for name, kind, peak in found["overflow"][:3])
+    emulation = graphs.converted(Purpose.EMULATION)
+    found = graphs.workspace.call(FindSuspects(str(graphs.given.graph), str(emulation.graph), batch))
+    kept = graphs.kept(graphs.given).nodes  # they only pass on what others lost
+    found.losses = [loss for loss in found.losses if loss.node not in kept]
+    found.keep = [name for name in found.keep if name not in kept]
+    lines = []
+    attempts = []
+    if found.overflows:
+        nodes = ", ".join(f"{short(s.node)} ({s.operator}, reaches {s.amount:.3g})" for s in found.overflows[:3])
         lines.append(f"in the emulation, first to leave the fp16 range (65504): {nodes}")
-        attempts.append(tuple(found["keep"]))
+        attempts.append(tuple(found.keep))
     cure = attempts[0] if attempts and passes(attempts[0]) else None
-    if not cure and found["losses"]:
-        nodes = ", ".join(f"{short(name)} ({kind}, adds {loss:.2g})" for name, kind, loss in found["losses"][:3])
+    if not cure and found.losses:
+        nodes = ", ".join(f"{short(s.node)} ({s.operator}, adds {s.amount:.2g})" for s in found.losses[:3])
         lines.append(f"in the emulation, losing the most in {variant.precision}: {nodes}")
         if graphs.qdq_key:
             return [*lines, f"its Q/DQ nodes come from model.{graphs.qdq_key}, and must be changed there"]
-        ranked = [name for name, _, _ in found["losses"]]
-        wider = list(dict.fromkeys(tuple(dict.fromkeys(found["keep"] + ranked[:count])) for count in _KEEP_STEPS))
+        ranked = [loss.node for loss in found.losses]
+        wider = list(dict.fromkeys(tuple(dict.fromkeys(found.keep + ranked[:count])) for count in _KEEP_STEPS))
         cure = next((keep for keep in wider if passes(keep)), None)
         attempts += wider
     if not attempts:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import datetime, timezone
-from typing import Callable
+from typing import Callable, Iterable
 
 from ..checks.gate import wants_more
 from ..checks.limits import wants_classes
@@ -17,13 +17,19 @@ from ..data.labels import read_labels
 from ..devices import missing_dla
 from ..errors import JetsonError
 from ..files import shown
-from ..measure.child import ChildError
-from ..measure.engine import CpuEngine, Engine, TensorRTEngine
+from ..machines.child import ChildError
+from ..machines.machine import Machine
+from ..measure.engine import CpuEngine, Engine
 from ..measure.graphs import Graphs
-from ..measure.machine import Machine
+from ..measure.references import References
+from ..measure.tensorrt_engine import TensorRTEngine
+from ..measure.trtexec_options import ONLY_STRONGLY_TYPED
 from ..records import layers
+from ..records.kept_outputs import KeptOutputs
 from ..records.measurement import Accuracy, Environment, Measurement, Timing
-from ..records.tensors import Tape
+from ..worker.frames import Arrays
+from ..worker.messages import Backend
+from ..worker.protocol import Fault
 from . import fault
 from .trial import Stop, Trial
 
@@ -51,7 +57,8 @@ class LiveTrial(Trial):
 
     @functools.cached_property
     def graphs(self) -> Graphs:
-        bench, log = self.bench, self.bench.run.root / "logs" / f"{self.suite.name}.{self.variant.id}.log"
+        bench = self.bench
+        log = self.bench.run.root / "logs" / f"{self.suite.name}.{self.variant.id}.log"
         return Graphs(bench.sources(self.suite), self.prints, self.variant, self.settings, bench.host, log)
 
     @functools.cached_property
@@ -87,14 +94,17 @@ class LiveTrial(Trial):
             return Verdict("skipped", impossible, ("matrix",))
         if variant.target == "cpu":
             model = self.suite.document.model
-            if model.plugins or (model.reference and self.graphs.source.facts["plugins"]):
+            if model.plugins or (model.reference and self.graphs.model.facts.plugins):
                 return Verdict("skipped", "ONNX Runtime cannot run TensorRT plugins", ("matrix",))
             return None
         offered = environment.dla_cores or 0
         if variant.dla_core is not None and variant.dla_core >= offered:
             missing = missing_dla(environment.module, environment.tensorrt, offered)
             return Verdict("unchecked", f"{missing}; pytest-jetson doctor says how to mend it", ("matrix", "target"))
-        if not self.machine.survey("tensorrt").offers.get(variant.precision, True):
+        if (
+            variant.precision in ONLY_STRONGLY_TYPED
+            and not self.machine.capabilities(Backend.TENSORRT).has_strong_types
+        ):
             return Verdict("skipped", f"TensorRT {environment.tensorrt} has no {variant.precision}", ("matrix",))
         return None
 
@@ -111,21 +121,21 @@ class LiveTrial(Trial):
 
     def failure(self, error: JetsonError, check: str) -> Verdict:
         verdict = super().failure(error, check)
-        kind = error.kind if isinstance(error, ChildError) else None
-        if isinstance(error, ChildError) and kind == "lost":
+        kind = error.fault if isinstance(error, ChildError) else None
+        if isinstance(error, ChildError) and kind is Fault.LOST:
             self.machine.lost()
             verdict.details += [("ssh", error.detail)] if error.detail else []
         if "environment" not in vars(self):  # the board never answered
             self.ended = "its board cannot be reached"
             return verdict
         measurement = self.measurement
-        if not measurement.build or kind in ("died", "timeout", "lost"):
+        if not measurement.build or kind in (Fault.DIED, Fault.TIMED_OUT, Fault.LOST):
             self.ended = f"it failed in an earlier test: {str(error).splitlines()[0][:120]}"
-            verdict.kind = "build" if not measurement.build and kind != "lost" else verdict.kind
+            verdict.kind = "build" if not measurement.build and kind is not Fault.LOST else verdict.kind
         if kind is not None and "graphs" in vars(self):
             logs = [
                 log
-                for log in (self.graphs.log, self.bench.workshop.log)
+                for log in (self.graphs.log, self.bench.workspace.log)
                 if log and log.is_file() and log.stat().st_size
             ]
             verdict.details += [("log", shown(logs[0]))] if logs else []
@@ -140,20 +150,23 @@ class LiveTrial(Trial):
         measurement = self.measurement
         if again or not measurement.build:
             measurement.build = None
-            measurement.fingerprint.update(self.graphs.source.externals)
+            measurement.fingerprint.update(self.graphs.model.externals)
             try:
                 build, measurement.layers = self.engine.build(again or self.bench.options.rebuild)
             finally:
-                measurement.graph, measurement.trtexec = self.engine.graph, self.engine.trtexec_options
+                measurement.graph = self.engine.graph
+                measurement.trtexec = self.engine.trtexec_options
             build.warnings = [self.bench.scrub(warning) for warning in build.warnings]
-            measurement.build, measurement.notes = build, list(self.engine.notes)
+            measurement.build = build
+            measurement.notes = list(self.engine.notes)
             self.save()
         return measurement
 
     def labels(self) -> list[int] | None:
-        limits, data = self.settings.accuracy, self.graphs.data
-        outputs = self.graphs.source.facts["outputs"]
-        shape = next((o["shape"] for o in outputs if o["name"] == (limits.logits or outputs[0]["name"])), None)
+        limits = self.settings.accuracy
+        data = self.graphs.data
+        outputs = self.graphs.model.facts.outputs
+        shape = next((o.shape for o in outputs if o.name == (limits.logits or outputs[0].name)), None)
         classes = max((size for size in (shape or [])[1:] if isinstance(size, int)), default=None)
         return (
             read_labels(self.suite, self.variant, limits.labels, data.total, data.count, classes)
@@ -162,7 +175,8 @@ class LiveTrial(Trial):
         )
 
     def scored(self) -> Accuracy:
-        measurement, graphs = self.built(), self.graphs
+        measurement = self.built()
+        graphs = self.graphs
         if measurement.accuracy:
             return measurement.accuracy
         if graphs.pruned_here and self.suite.document.model.reference:
@@ -174,11 +188,13 @@ class LiveTrial(Trial):
                     ("model", "reference"),
                 )
             )
-        data, limits, tape = graphs.data, self.settings.accuracy, Tape()
+        data = graphs.data
+        limits = self.settings.accuracy
+        tape = KeptOutputs()
         scorer = Scorer(limits, self.variant.precision, self.variant.batch, self.labels(), self.bench.metrics())
-        references = graphs.references()
-        unpruned = (
-            graphs.references(unpruned=True) if graphs.pruned_here and wants_classes(limits) else itertools.repeat({})
+        references = References(graphs)
+        unpruned: Iterable[Arrays] = (
+            References(graphs, unpruned=True) if graphs.pruned_here and wants_classes(limits) else itertools.repeat({})
         )
         with self.engine.runner() as runner, self.bench.progress.step(f"checking {graphs.title}"):
             for (got, count), expected, dense in zip(runner.infer_all(data.batches()), references, unpruned):
@@ -208,11 +224,11 @@ class LiveTrial(Trial):
             for _ in range(3 * self.settings.latency.rounds):  # bounded, should the board's state keep changing
                 if timing.rounds and (timing.throttled or not wanted(timing)):
                     break
-                one, reply = self.engine.time_round()
-                if self._state_changed(reply.get("state", {})):
+                timed = self.engine.time_round()
+                if self._state_changed(asdict(timed.state) if timed.state else {}):
                     timing.rounds.clear()
-                timing.method = reply["method"]
-                timing.rounds.append(one)
+                timing.method = timed.method
+                timing.rounds.append(timed.round)
                 measurement.timing = timing
                 self.bench.progress.tick(counted(len(timing.rounds), "round"))
         measurement.verdicts["timing"] = "done"
@@ -237,7 +253,8 @@ class LiveTrial(Trial):
         return self._take_rounds(lambda timing: len(timing.rounds) < count)
 
     def _undecided(self, timing: Timing) -> bool:
-        baseline, most = self.baseline, self.settings.latency.rounds
+        baseline = self.baseline
+        most = self.settings.latency.rounds
         if self.bench.options.update:
             return len(timing.rounds) < most
         if not (baseline and baseline.timing and baseline.timing.series) or self.incomparable():
@@ -262,7 +279,8 @@ class LiveTrial(Trial):
             measurement.timing = None  # nothing can be rebuilt, but a busy moment passes
             return self.against_baseline(self._time_and_profile())
         # The builder picks kernels by timing them, so one build can be unlucky.
-        slow, was_scored = verdict.figure, measurement.accuracy is not None
+        slow = verdict.figure
+        was_scored = measurement.accuracy is not None
         measurement.timing = measurement.accuracy = None
         self.built(again=True)
         verdict = self.against_baseline(self._time_and_profile(), confirmed=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Iterator
 
 from ..checks.verdict import Details, Verdict, short
+from ..data.paths import Use
 from ..errors import JetsonError
 from ..files import lfs_oid, require, sha256, shown
 from ..suite.matrix import selects
@@ -19,12 +20,12 @@ def _absent(bench: Bench, suite: Suite) -> str | None:
     model = suite.document.model
     if model.factory:
         return "a replay does not run the factory"
-    if model.url and not bench.workshop.cache.find("downloads", model.sha256 or ""):
+    if model.url and not bench.workspace.cache.find("downloads", model.sha256 or ""):
         return "a replay does not download the model"
     for path in (suite.file(getattr(model, key)) for key in _FILES if getattr(model, key)):
         if not path.is_file() or lfs_oid(path):
             return f"{shown(path)} is {'a Git LFS pointer' if path.is_file() else 'absent'}; a replay does without it"
-    if not all(bench.fingerprints(suite).inputs(variant, "data") for variant in suite.variants):
+    if not all(bench.fingerprints(suite).inputs(variant, Use.DATA) for variant in suite.variants):
         return "its data is absent, so the replay cannot tell whether the recordings are of that data"
     return None
 
@@ -35,28 +36,32 @@ def _fit_inputs(bench: Bench, suite: Suite) -> Iterator[str]:
     from ..data import signature
     from ..data.dataset import Dataset
     from ..data.labels import read_labels
-    from ..measure.fingerprint import source_keys
+    from ..measure.fingerprint import model_keys
 
-    prints, seen = bench.fingerprints(suite), set()
+    prints = bench.fingerprints(suite)
+    seen = set()
     for variant in suite.variants:
-        own, quantised = source_keys(suite, variant)
+        own, quantised = model_keys(suite, variant)
         if quantised:
             bench.sources(suite).get(quantised).check_is_qdq_of(bench.sources(suite).get(own))
-        case = (own, variant.batch, variant.dims, prints.inputs(variant, "data"))
+        case = (own, variant.batch, variant.dims, prints.inputs(variant, Use.DATA))
         if case not in seen:
             seen.add(case)
             facts = bench.sources(suite).get(own).facts
-            ports = signature.ports(facts["inputs"], suite.document, variant)
-            check_names(suite.document.accuracy, [output["name"] for output in facts["outputs"]])
-            for purpose in ("data", "calibration") if bench.live else ():
-                data, labels = Dataset(suite, variant, ports, purpose, None), suite.document.accuracy.labels
+            ports = signature.ports(facts.inputs, suite.document, variant)
+            check_names(suite.document.accuracy, [output.name for output in facts.outputs])
+            for purpose in Use if bench.live else ():
+                data = Dataset(suite, variant, ports, purpose, None)
+                labels = suite.document.accuracy.labels
                 yield from data.doubts()
-                if labels and purpose == "data":
+                if labels and purpose is Use.DATA:
                     read_labels(suite, variant, labels, data.total, data.count, None)
 
 
 def _judge(bench: Bench, suite: Suite) -> Verdict:
-    model, details, failures = suite.document.model, [], []
+    model = suite.document.model
+    details = []
+    failures = []
     notes: list[str] = []
     for key in (key for key in ("url", "factory", *_FILES) if getattr(model, key)):
         source = bench.sources(suite).get(key)
@@ -65,12 +70,10 @@ def _judge(bench: Bench, suite: Suite) -> Verdict:
             failures.append(Verdict("failed", str(source.refusal), source.refusal.key))
         if source.plugin_advice and not model.reference:
             notes.append(source.plugin_advice)
-        layers: dict[str, bool] = source.facts["sparse"]
+        layers: dict[str, bool] = source.facts.sparse
         dense = [name for name, sparse in layers.items() if not sparse]
-        size, sparsity = (
-            source.path.stat().st_size,
-            f"{len(layers) - len(dense)} of {len(layers)} eligible layers are 2:4",
-        )
+        size = source.path.stat().st_size
+        sparsity = f"{len(layers) - len(dense)} of {len(layers)} eligible layers are 2:4"
         details.append((key, f"{size:,} bytes, sha256 {sha256(source.path)}; {sparsity}"))
         if key.startswith("sparse"):
             listing: Details = [("dense", short(name)) for name in dense] + [
@@ -93,7 +96,8 @@ def _judge(bench: Bench, suite: Suite) -> Verdict:
         if not any(selects(override.when, v) for v in (*suite.variants, *suite.variants_on("cpu"))):
             doubts.append(f"the override at {suite.where(('override', index))} matches no variant of the matrix")
     verdict = failures[0] if failures else Verdict("passed", "the model loads, and fits the suite")
-    verdict.details, verdict.advice = details, doubts
+    verdict.details = details
+    verdict.advice = doubts
     return verdict
 
 

@@ -9,13 +9,13 @@ from ..checks.relations import judge_compare, judge_concurrent
 from ..checks.verdict import Verdict
 from ..devices import covers
 from ..errors import JetsonError
-from ..measure.child import ChildError
-from ..records import codec
-from ..records.measurement import Measurement, Member, Round
-from ..records.store import Place
+from ..machines.child import ChildError
+from ..records.measurement import Measurement, Member
+from ..records.store import RecordKey
 from ..suite.matrix import Variant
 from ..suite.schema import Compare, Concurrent, Relation
 from ..suite.suite import Suite, slug
+from ..worker.protocol import Fault
 from .bench import Bench
 from .replay import RECORD
 from .trial import Stop, Trial
@@ -58,8 +58,8 @@ def compare(bench: Bench, suite: Suite, spec: Compare, variant: Variant, twin: V
     return _concluded(bench, trials, verdict, "compare", suite.document.compare.index(spec))
 
 
-def _time_together(bench: Bench, place: Place, trials: Sequence[Trial], built: list[Measurement]) -> list[Member]:
-    from ..measure.engine import TensorRTEngine
+def _time_together(bench: Bench, place: RecordKey, trials: Sequence[Trial], built: list[Measurement]) -> list[Member]:
+    from ..measure.tensorrt_engine import TensorRTEngine
     from .live import LiveTrial, now
 
     engines = [t.engine for t in trials if isinstance(t, LiveTrial) and isinstance(t.engine, TensorRTEngine)]
@@ -68,16 +68,16 @@ def _time_together(bench: Bench, place: Place, trials: Sequence[Trial], built: l
         for _ in range(min(CONCURRENT_ROUNDS, trials[0].settings.latency.rounds)):
             reply = engines[0].time_with(engines[1:])
             for side in ("alone", "together"):
-                for member, timed in zip(members, reply[side]):
-                    getattr(member, side).method = timed["method"]
-                    getattr(member, side).rounds.append(codec.decode(Round, timed["round"]))
+                for member, timed in zip(members, getattr(reply, side)):
+                    getattr(member, side).method = timed.method
+                    getattr(member, side).rounds.append(timed.round)
     bench.run.write(
         place, Measurement(place.suite, place.variant, "measured", trials[0].environment, now(), members=members)
     )
     return members
 
 
-def _recorded(bench: Bench, place: Place, trials: Sequence[Trial]) -> list[Member]:
+def _recorded(bench: Bench, place: RecordKey, trials: Sequence[Trial]) -> list[Member]:
     assert bench.device.recordings is not None
     recording = bench.device.recordings.read(place)
     if not recording:
@@ -106,7 +106,7 @@ def concurrent(bench: Bench, suite: Suite, spec: Concurrent) -> Verdict:
     except Stop as stop:
         return stop.verdict
     except JetsonError as error:
-        if isinstance(error, ChildError) and error.kind == "lost":
+        if isinstance(error, ChildError) and error.fault is Fault.LOST:
             bench.machine_for(suite.name).lost()
         verdict = Verdict("failed", str(error))
     return _concluded(bench, trials, verdict, "concurrent", suite.document.concurrent.index(spec))

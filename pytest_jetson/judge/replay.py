@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from ..checks.limits import scoring_digest
 from ..checks.verdict import Verdict
+from ..data.paths import Use
 from ..errors import JetsonError
 from ..files import lfs_oid
 from ..records.engine_facts import product_precisions
 from ..records.measurement import Accuracy, Build, Environment, Measurement
-from ..records.store import UNKNOWN, Place, unpack
-from ..worker.protocol import digest
+from ..records.store import UNKNOWN, RecordKey, unpack
+from ..worker.digests import digest
 from .trial import Stop, Trial
 
 RECORD = "record it on the board with --jetson-update"
@@ -22,12 +23,12 @@ class ReplayedTrial(Trial):
     _partly = False  # the outputs had to be scored again, and not all were kept
 
     @functools.cached_property
-    def _found(self) -> tuple[Place, Measurement | None] | JetsonError:
+    def _found(self) -> tuple[RecordKey, Measurement | None] | JetsonError:
         device = self.bench.device
         assert device.recordings is not None
         try:
             for mode in device.modes or (UNKNOWN,):
-                place = Place(device.folder, mode, self.suite.name, self.variant.id)
+                place = RecordKey(device.folder, mode, self.suite.name, self.variant.id)
                 recording = device.recordings.read(place)
                 if recording:
                     break
@@ -40,7 +41,7 @@ class ReplayedTrial(Trial):
         return None if isinstance(self._found, JetsonError) else self._found[1]
 
     @functools.cached_property
-    def place(self) -> Place:
+    def place(self) -> RecordKey:
         if isinstance(self._found, JetsonError):
             raise self._found
         return self._found[0]
@@ -114,7 +115,8 @@ class ReplayedTrial(Trial):
         return self.recording
 
     def scored(self) -> Accuracy:
-        recorded, limits = self.recording.accuracy, self.settings.accuracy
+        recorded = self.recording.accuracy
+        limits = self.settings.accuracy
         if not recorded:
             raise self._lacks("outputs to check accuracy on")
         labels = self._labels(recorded)
@@ -140,7 +142,7 @@ class ReplayedTrial(Trial):
     def _labels(self, recorded: Accuracy) -> list[int] | None:
         """None where the labels or their data are not at hand; the recorded ranks then stand."""
         source = self.settings.accuracy.labels
-        if not source or not self.prints.inputs(self.variant, "data"):
+        if not source or not self.prints.inputs(self.variant, Use.DATA):
             return None
         from ..data.labels import FOLDERS, read_labels
 
@@ -151,7 +153,7 @@ class ReplayedTrial(Trial):
 
     def _rescore(self, recorded: Accuracy, labels: list[int] | None) -> Accuracy | None:
         from ..checks.scoring import Scorer
-        from ..records.tensors import play
+        from ..records.kept_outputs import play
 
         store = self.bench.device.recordings
         path = store.tensors_path(self.place, self.recording) if store else None

@@ -19,11 +19,13 @@ from ..data.dataset import bounds, stack
 from ..data.signature import Port
 from ..errors import JetsonError
 from ..files import shown, write_atomically
-from ..measure.child import ChildError
+from ..machines.child import ChildError
 from ..measure.runner import Runner
 from ..records.store import pack, unpack
 from ..suite.schema import Search
-from ..worker.protocol import Arrays, digest_arrays
+from ..worker.digests import digest_arrays
+from ..worker.frames import Arrays
+from ..worker.protocol import Fault
 from . import fault
 
 if TYPE_CHECKING:
@@ -68,7 +70,8 @@ def _tensor(port: Port, recipe: Recipe, real: list[np.ndarray]) -> np.ndarray:
     from_data = real and not port.spec.range
     low, high = (min(float(s.min()) for s in real), max(float(s.max()) for s in real)) if from_data else bounds(port)
     zero = 0 if low < 0 < high else (low + high) / 2
-    generator, shape = np.random.RandomState(recipe.seed), port.sample_shape
+    generator = np.random.RandomState(recipe.seed)
+    shape = port.sample_shape
 
     def at(level: int) -> float:
         return zero + level / STEPS * (high - zero if level > 0 else zero - low)
@@ -96,9 +99,12 @@ class _Found(Exception):
 
 class _Hunt:
     def __init__(self, trial: LiveTrial, engine: Runner, reference: Runner) -> None:
-        self.trial, self.engine, self.reference = trial, engine, reference
+        self.trial = trial
+        self.engine = engine
+        self.reference = reference
         self.limits = fault.per_sample(trial.settings.accuracy)
-        self.counted, self.worst = 0, 0.0
+        self.counted = 0
+        self.worst = 0.0
 
     def attempt(self, batch: Arrays) -> tuple[Verdict | None, float]:
         """No verdict for an input on which fp32 itself fails, or says nothing."""
@@ -106,7 +112,7 @@ class _Hunt:
         try:
             expected = self.reference.infer(batch)
         except ChildError as error:
-            if error.kind:
+            if error.fault is not Fault.REFUSED:
                 raise
             return None, 0
         if not all(np.isfinite(array).all() for array in expected.values()):
@@ -117,7 +123,8 @@ class _Hunt:
         if verdict.outcome == "unchecked":
             return None, 0
         largest = max((e or 0 for part in scorer.result.parts.values() for e in part.error), default=0)
-        self.counted, self.worst = self.counted + 1, max(self.worst, largest)
+        self.counted = self.counted + 1
+        self.worst = max(self.worst, largest)
         self.trial.bench.progress.tick(counted(self.counted, "input"))
         return verdict, largest
 
@@ -179,7 +186,8 @@ def _saved(folder: Path, ports: list[Port]) -> Iterator[tuple[Path, Arrays]]:
 
 
 def search(trial: LiveTrial) -> Verdict:
-    spec, graphs = trial.settings.search, trial.graphs
+    spec = trial.settings.search
+    graphs = trial.graphs
     if spec is None:
         return Verdict("skipped", "no search is set for it here", ("search",))
     if trial.suite.document.model.reference:
@@ -188,7 +196,8 @@ def search(trial: LiveTrial) -> Verdict:
     with trial.engine.runner() as engine, graphs.on_cpu(graphs.fp32) as reference, trial.bench.progress.step(
         f"searching {graphs.title}"
     ):
-        hunt, find = _Hunt(trial, engine, reference), None
+        hunt = _Hunt(trial, engine, reference)
+        find = None
         for _, earlier in _saved(folder, graphs.ports):
             verdict = hunt.attempt(earlier)[0]
             if verdict and verdict.failed:

@@ -17,7 +17,7 @@ from ..devices import why_not
 from ..errors import JetsonError
 from ..records.baselines import find_baseline
 from ..records.measurement import Accuracy, Build, Environment, Measurement
-from ..records.store import NewerFormat, Place, mode_folder
+from ..records.store import NewerFormat, RecordKey, mode_folder
 from ..suite.matrix import Variant
 from ..suite.schema import Budget, Override
 from ..suite.suite import Suite
@@ -35,7 +35,9 @@ class Stop(Exception):
 
 class Trial:
     def __init__(self, bench: Bench, suite: Suite, variant: Variant) -> None:
-        self.bench, self.suite, self.variant = bench, suite, variant
+        self.bench = bench
+        self.suite = suite
+        self.variant = variant
         self.prints = bench.fingerprints(suite)
         self.selected: list[str] = []  # the checks that this session runs for it, in order
         self.ended: str | None = None  # why its later tests skip
@@ -78,8 +80,8 @@ class Trial:
     # What they share.
 
     @functools.cached_property
-    def place(self) -> Place:
-        return Place(
+    def place(self) -> RecordKey:
+        return RecordKey(
             self.bench.device.folder, mode_folder(self.environment.power_mode), self.suite.name, self.variant.id
         )
 
@@ -161,7 +163,8 @@ class Trial:
 
     def drift_base(self, accuracy: Accuracy) -> Accuracy | None:
         """The baseline's errors, while the model and the data are the baseline's."""
-        baseline, current = self.baseline, self.known
+        baseline = self.baseline
+        current = self.known
         if self.bench.options.update or not (baseline and baseline.accuracy and current):
             return None
         mine, theirs = ({n: c for n, c in side.fingerprint.items() if n != "engine"} for side in (current, baseline))
@@ -178,7 +181,8 @@ class Trial:
         return None if self.bench.against or not self.baseline else why_not_comparable(self.baseline, self.environment)
 
     def against_baseline(self, measurement: Measurement, confirmed: bool = False) -> Verdict:
-        baseline, median = self.baseline, ms(measurement.typical("median_ms") or 0)
+        baseline = self.baseline
+        median = ms(measurement.typical("median_ms") or 0)
         if not (baseline and baseline.timing and baseline.timing.series):
             headline = "the baseline holds no compute time" if baseline else "no baseline"
             mend = "--jetson-update" if self.bench.live else "pytest-jetson accept"
@@ -207,7 +211,8 @@ class Trial:
         known = self.known
         if not (known and known.trtexec):
             return []
-        paths, parts = self.paths(), (option.partition("=") for option in known.trtexec)
+        paths = self.paths()
+        parts = (option.partition("=") for option in known.trtexec)
         command = shlex.join(["trtexec", *(flag + sign + paths.get(value, value) for flag, sign, value in parts)])
         return [("trtexec", command), ("profile", f"nsys profile -t cuda,nvtx -o {self.variant.id} {command}")]
 
@@ -243,7 +248,8 @@ def accuracy_figures(accuracy: Accuracy) -> dict[str, float | None]:
     found = {"samples": accuracy.samples, "relative_error": max(errors, default=None)}
     classes = accuracy.classes
     for prefix in ("", "reference_", "unpruned_") if classes else ():
-        ranks, agrees = getattr(classes, f"{prefix}rank"), getattr(classes, f"{prefix}agrees", None)
+        ranks = getattr(classes, f"{prefix}rank")
+        agrees = getattr(classes, f"{prefix}agrees", None)
         found.update({f"{prefix}top{k}": round(top(ranks, k), 6) for k in (1, 5) if ranks})
         found[f"{prefix}agreement"] = round(sum(agrees) / len(agrees), 6) if agrees else None
     return found

@@ -10,33 +10,35 @@ import urllib.request
 from pathlib import Path
 
 from ..errors import JetsonError
-from .workshop import Workshop
+from ..machines.progress import Work
+from ..machines.workspace import Workspace
 
 ATTEMPTS = 3
 
 
-def _fetch(workshop: Workshop, url: str, path: Path) -> str:
-    digest, received = hashlib.sha256(), 0
+def _fetch(workspace: Workspace, url: str, path: Path) -> str:
+    digest = hashlib.sha256()
+    received = 0
     with urllib.request.urlopen(url, timeout=60) as response, path.open("wb") as file:
         total = int(response.headers.get("Content-Length") or 0)
         while piece := response.read(1 << 20):
             file.write(piece)
             digest.update(piece)
             received += len(piece)
-            workshop.progress.tick(f"{received >> 20} of {total >> 20 or '?'} MB")
+            workspace.progress.tick(f"{received >> 20} of {total >> 20 or '?'} MB")
     if received < total:
         raise ConnectionError(f"the connection closed after {received} of {total} bytes")
     return digest.hexdigest()
 
 
-def download(workshop: Workshop, url: str, sha256: str) -> Path:
+def download(workspace: Workspace, url: str, sha256: str) -> Path:
     name = url.split("?")[0].rsplit("/", 1)[-1]  # the rest of an address may hold a token
 
     def make(folder: Path) -> None:
-        with workshop.progress.step(f"downloading {name}", "downloads"):
+        with workspace.progress.step(f"downloading {name}", Work.DOWNLOAD):
             for attempt in range(1, ATTEMPTS + 1):
                 try:
-                    found = _fetch(workshop, url, folder / "model.onnx")
+                    found = _fetch(workspace, url, folder / "model.onnx")
                     break
                 except (OSError, ValueError, http.client.HTTPException) as error:
                     final = isinstance(error, urllib.error.HTTPError) and error.code < 500 and error.code != 429
@@ -46,4 +48,4 @@ def download(workshop: Workshop, url: str, sha256: str) -> Path:
         if found != sha256:
             raise JetsonError(f"the download of {name} has sha256 {found}, not {sha256}", ("model", "sha256"))
 
-    return workshop.cache.entry("downloads", sha256, make) / "model.onnx"
+    return workspace.cache.entry("downloads", sha256, make) / "model.onnx"

@@ -7,15 +7,15 @@ import hashlib
 import sys
 from pathlib import Path
 
-from ..data.paths import data_files
+from ..data.paths import Use, data_files
+from ..devices import QUANTISED
 from ..errors import JetsonError
 from ..files import sha256
 from ..suite.matrix import Variant
 from ..suite.schema import Settings
 from ..suite.suite import Suite
-from ..worker.protocol import digest
+from ..worker.digests import digest
 
-QUANTISED = ("int8", "fp8")
 EXTERNAL = "external data "
 
 
@@ -34,7 +34,7 @@ def factory_checksum(suite: Suite) -> str | None:
     return None
 
 
-def source_keys(suite: Suite, variant: Variant) -> tuple[str, str | None]:
+def model_keys(suite: Suite, variant: Variant) -> tuple[str, str | None]:
     """The `[model]` keys of the variant's fp32 model, and of the user's Q/DQ model if it takes one."""
     model = suite.document.model
     own = (
@@ -73,9 +73,11 @@ class Fingerprints:
             model.sha256 if key in ("path", "url") else None
         )
 
-    def inputs(self, variant: Variant, purpose: str) -> str | None:
+    def inputs(self, variant: Variant, purpose: Use) -> str | None:
         inputs = self.suite.document.inputs
-        patterns = {name: (purpose == "calibration" and spec.calibration) or spec.data for name, spec in inputs.items()}
+        patterns = {
+            name: (purpose is Use.CALIBRATION and spec.calibration) or spec.data for name, spec in inputs.items()
+        }
         memo = (purpose, *(variant.fill(pattern) for each in patterns.values() for pattern in each))
         if memo not in self._known:
             try:
@@ -95,15 +97,16 @@ class Fingerprints:
         return self._known[memo]
 
     def of(self, variant: Variant, settings: Settings) -> dict[str, str]:
-        model, build = self.suite.document.model, settings.build
-        own, quantised = source_keys(self.suite, variant)
+        model = self.suite.document.model
+        build = settings.build
+        own, quantised = model_keys(self.suite, variant)
         calibrated = variant.precision in QUANTISED
         found = {
             "model": self._model(own),
             "Q/DQ model": quantised and self._model(quantised),
-            "inputs": self.inputs(variant, "data"),
+            "inputs": self.inputs(variant, Use.DATA),
             "accuracy.samples": str(settings.accuracy.samples or "all"),
-            "calibration data": self.inputs(variant, "calibration") if calibrated else None,
+            "calibration data": self.inputs(variant, Use.CALIBRATION) if calibrated else None,
             "calibration cache": self.file(variant.fill(build.calibration_cache))
             if calibrated and build.calibration_cache
             else None,
@@ -114,9 +117,10 @@ class Fingerprints:
 
     def options(self, variant: Variant, settings: Settings) -> dict[str, str]:
         """The settings that change the engine, where they are not the default."""
-        model, build = self.suite.document.model, settings.build
+        model = self.suite.document.model
+        build = settings.build
         calibrated = variant.precision in QUANTISED
-        own, quantised = source_keys(self.suite, variant)
+        own, quantised = model_keys(self.suite, variant)
         found = {
             "outputs": ", ".join(model.outputs),
             "plugins": ", ".join(Path(path).name for path in model.plugins),

@@ -1,179 +1,201 @@
-"""The graphs and data that one variant needs, each made once and cached by its content."""
+"""The graphs and data that one variant needs, each made once and cached by its content.
+
+A request to the model process, without its paths, is the key of what it makes. So no setting can shape an entry and be
+missing from its key.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
+from dataclasses import replace
 from pathlib import Path
 from typing import Iterator, Sequence
 
-import numpy as np
-
 from ..data import signature
-from ..data.arrays import ArrayFile
 from ..data.dataset import Dataset
+from ..data.paths import Use
+from ..devices import QUANTISED
 from ..errors import JetsonError
 from ..files import shown
+from ..machines.child import ChildError
+from ..machines.machine import Machine
+from ..machines.progress import Work
+from ..machines.workspace import Entry, Step
+from ..model.messages import Calibrate, Convert, GraphFacts, Prepare, Purpose, Ranges, Select, Selection, Shape
 from ..suite.matrix import Variant
 from ..suite.schema import Settings
-from ..worker.protocol import Arrays, Job, Message, read_batches, usable_cores, write_frame
-from .child import ChildError
-from .fingerprint import QUANTISED, Fingerprints, source_keys
-from .machine import Machine
+from ..worker.cpu_lists import usable_cores
+from ..worker.frames import write_frame
+from ..worker.messages import Backend, Job
+from ..worker.protocol import Done, Fault
+from .fingerprint import Fingerprints, model_keys
+from .model_files import ModelFile, ModelFiles
 from .runner import Runner
-from .sources import Source, Sources
-from .workshop import Entry
 
+Graph = Entry[GraphFacts]
 _MOST_LANES = 2  # each holds a batch's activations, and a board has little memory
 
 
 class Graphs:
     def __init__(
-        self, sources: Sources, prints: Fingerprints, variant: Variant, settings: Settings, host: Machine, log: Path
+        self, files: ModelFiles, prints: Fingerprints, variant: Variant, settings: Settings, host: Machine, log: Path
     ) -> None:
-        self.sources, self.suite, self.workshop = sources, sources.suite, sources.workshop
-        self.variant, self.settings, self._prints, self._host, self.log = variant, settings, prints, host, log
-        self._own, self._declared_qdq = source_keys(self.suite, variant)
+        self.files = files
+        self.suite = files.suite
+        self.workspace = files.workspace
+        self.prints = prints
+        self.variant = variant
+        self.settings = settings
+        self.log = log
+        self._host = host
+        self._own, self._declared_qdq = model_keys(self.suite, variant)
         self.pruned_here = variant.sparse and self._own != "sparse_path"
         self.title = f"{self.suite.name} {variant.id}"
 
+    def at_batch(self, batch: int) -> Graphs:
+        return Graphs(self.files, self.prints, self.variant.but(batch=batch), self.settings, self._host, self.log)
+
     @property
-    def source(self) -> Source:
-        return self.sources.get(self._own)
+    def model(self) -> ModelFile:
+        return self.files.get(self._own)
 
     @property
     def qdq_key(self) -> str | None:
         """The `[model]` key of the user's Q/DQ model for this variant. It may be the very model."""
         if self._declared_qdq:
             return self._declared_qdq
-        if self.source.facts["quantised"] == self.variant.precision and not self.pruned_here:
+        if self.model.facts.quantised == self.variant.precision and not self.pruned_here:
             return self._own
         return None
 
     @functools.cached_property
     def ports(self) -> list[signature.Port]:
-        return signature.ports(self.source.facts["inputs"], self.suite.document, self.variant)
+        return signature.ports(self.model.facts.inputs, self.suite.document, self.variant)
 
     @functools.cached_property
     def data(self) -> Dataset:
-        return Dataset(self.suite, self.variant, self.ports, "data", self.settings.accuracy.samples)
+        return Dataset(self.suite, self.variant, self.ports, Use.DATA, self.settings.accuracy.samples)
 
     @functools.cached_property
     def calibration_data(self) -> Dataset:
-        return Dataset(self.suite, self.variant, self.ports, "calibration", self.settings.build.calibration_samples)
+        return Dataset(self.suite, self.variant, self.ports, Use.CALIBRATION, self.settings.build.calibration_samples)
 
     @property
     def dynamic(self) -> dict[str, tuple[int, int, int]]:
-        """DLA takes static shapes alone."""
-        return self.settings.build.profile if self.variant.dla_core is None else {}
+        """The axes that stay dynamic in the engine."""
+        if self.variant.dla_core is not None:
+            return {}  # DLA takes static shapes alone
+        return self.settings.build.profile
 
-    def _base(self, source: Source, prune: bool, keep_qdq: bool = False) -> Entry:
+    def _shape(self, port: signature.Port) -> Shape:
+        return [axis if axis in self.dynamic else size for axis, size in zip(port.axes, port.shape)]
+
+    def _prepared(self, file: ModelFile, prune: bool, keep_qdq: bool = False) -> Graph:
         model = self.suite.document.model
-        if source.refusal and not self.settings.build.engine:
-            raise source.refusal
-        if prune and not source.facts["sparse"]:
-            raise JetsonError(
-                "the model has no Conv, MatMul or Gemm weights that 2:4 applies to", ("matrix", "sparsity")
-            )
-        shapes = {p.name: [a if a in self.dynamic else size for a, size in zip(p.axes, p.shape)] for p in self.ports}
-        names = [item["name"] for item in source.facts["inputs"]]
+        if file.refusal and not self.settings.build.engine:
+            raise file.refusal
+        if prune and not file.facts.sparse:
+            problem = "the model has no Conv, MatMul or Gemm weights that 2:4 applies to"
+            raise JetsonError(problem, ("matrix", "sparsity"))
+        shapes = {port.name: self._shape(port) for port in self.ports}
+        names = [item.name for item in file.facts.inputs]
         if sorted(names) != sorted(shapes):
-            raise JetsonError(
-                f"{shown(source.path)} takes {names}, but the fp32 model takes {list(shapes)}", ("model",)
-            )
-        request = {"outputs": model.outputs, "shapes": shapes, "prune": prune, "dense_layers": model.dense_layers}
-        request["strip"] = source.facts["has_qdq"] and not keep_qdq and not source.refusal
-        return self.workshop.entry(
-            "models",
-            (source.key, request),
-            lambda folder: self.workshop.call("base", None, path=str(source.path), folder=str(folder), **request),
-            (f"preparing {self.title}", "conversions"),
-        )
+            raise JetsonError(f"{shown(file.path)} takes {names}, but the fp32 model takes {list(shapes)}", ("model",))
+        strip_qdq = file.facts.has_qdq and not keep_qdq and not file.refusal
+        request = Prepare(list(model.outputs), shapes, strip_qdq, prune, list(model.dense_layers))
+
+        def make(folder: Path) -> GraphFacts:
+            return self.workspace.call(replace(request, path=str(file.path), folder=str(folder)))
+
+        step = Step(f"preparing {self.title}", Work.CONVERSION)
+        return self.workspace.entry("models", (file.key, request), GraphFacts, make, step)
 
     @functools.cached_property
-    def fp32(self) -> Entry:
+    def fp32(self) -> Graph:
         """Cut, without Q/DQ, with its shapes pinned, and pruned if the variant is sparse."""
-        return self._base(self.source, self.pruned_here)
+        return self._prepared(self.model, self.pruned_here)
 
     @functools.cached_property
-    def given(self) -> Entry:
+    def unpruned(self) -> Graph:
+        return self._prepared(self.model, prune=False)
+
+    @functools.cached_property
+    def given(self) -> Graph:
         """The graph that conversions start from: the user's Q/DQ model, or else the fp32 one."""
         if not self.qdq_key:
             return self.fp32
-        source = self.sources.get(self.qdq_key)
-        source.check_is_qdq_of(self.source)
-        return self._base(source, False, keep_qdq=True)
+        file = self.files.get(self.qdq_key)
+        file.check_is_qdq_of(self.model)
+        return self._prepared(file, prune=False, keep_qdq=True)
 
-    def kept(self, graph: Entry, more: Sequence[str] = ()) -> Message:
+    def kept(self, graph: Graph, more: Sequence[str] = ()) -> Selection:
         """The nodes that `keep_fp32` names, and their outputs."""
         patterns = [*self.settings.build.keep_fp32, *more]
         if not patterns:
-            return {"nodes": [], "tensors": []}
-        return self.workshop.entry(
-            "facts",
-            (graph.key, patterns),
-            lambda _: self.workshop.call("select", path=str(graph.graph), patterns=patterns),
-            (f"reading {self.title}", None),
-        ).facts
+            return Selection()
+        step = Step(f"reading {self.title}")
+        return self.workspace.remembered((graph.key, patterns), Select(str(graph.graph), patterns), step)
 
-    def _data_key(self, data: Dataset, purpose: str) -> object:
-        return (
-            self._prints.inputs(self.variant, purpose),
-            purpose,
-            data.count,
-            [(p.name, p.dtype, p.shape) for p in self.ports],
-        )
+    def data_key(self, data: Dataset) -> object:
+        """Stands for the samples, in batches of this variant's size."""
+        ports = [(port.name, port.dtype, port.shape) for port in self.ports]
+        return self.prints.inputs(self.variant, data.use), data.use, data.count, ports
 
     def calibration_batches(self) -> Path:
         data = self.calibration_data
 
-        def make(folder: Path) -> Message:
+        def make(folder: Path) -> Done:
             with (folder / "batches").open("wb") as file:
                 for batch, _ in data.batches():
                     write_frame(file, {}, batch)
-                    self.workshop.progress.tick()
-            return {}
+                    self.workspace.progress.tick()
+            return Done()
 
-        step = (f"reading the calibration data of {self.title}", None)
-        return self.workshop.entry("batches", self._data_key(data, "calibration"), make, step).folder / "batches"
+        step = Step(f"reading the calibration data of {self.title}")
+        return self.workspace.entry("batches", self.data_key(data), Done, make, step).folder / "batches"
 
     def calibration_note(self) -> str:
         data = self.calibration_data
-        own = any(port.spec.calibration for port in self.ports)
-        origin = "random input" if data.is_random else "calibration data" if own else "the test data"
+        if data.is_random:
+            origin = "random input"
+        elif any(port.spec.calibration for port in self.ports):
+            origin = "calibration data"
+        else:
+            origin = "the test data"
         return f"calibrated after training, without retraining, on {data.count} samples of {origin}"
 
-    def _ranges(self) -> Entry:
+    def _ranges(self) -> Ranges:
         # Entropy calibration is made for int8's even steps; fp8's are not even.
         method = self.settings.build.calibrator if self.variant.precision == "int8" else "minmax"
-        request = {"method": method, "for_dla": self.variant.dla_core is not None}
+        request = Calibrate(method, for_dla=self.variant.dla_core is not None)
 
-        def make(folder: Path) -> Message:
-            files = {"path": self.fp32.graph, "batches": self.calibration_batches(), "folder": folder}
+        def make(_: Path) -> Ranges:
+            located = replace(request, path=str(self.fp32.graph), batches=str(self.calibration_batches()))
             with self._in_onnx_runtime():
-                return self.workshop.call("calibrate", None, **{k: str(path) for k, path in files.items()}, **request)
+                return self.workspace.call(located)
 
-        key = (self.fp32.key, self._data_key(self.calibration_data, "calibration"), request)
-        return self.workshop.entry("ranges", key, make, (f"calibrating {self.title}", "calibrations"))
+        key = (self.fp32.key, self.data_key(self.calibration_data), request)
+        return self.workspace.entry(
+            "ranges", key, Ranges, make, Step(f"calibrating {self.title}", Work.CALIBRATION)
+        ).facts
 
-    def converted(self, purpose: str, more_kept: Sequence[str] = ()) -> Entry:
-        """`purpose` is "engine", "emulation" or "timing"."""
+    def converted(self, purpose: Purpose, more_kept: Sequence[str] = ()) -> Graph:
         precision = self.variant.precision
-        if precision == "fp32" or (precision == "tf32" and purpose != "emulation"):
+        if precision == "fp32" or (precision == "tf32" and purpose is not Purpose.EMULATION):
             return self.fp32
-        if (precision, purpose) == ("fp16", "timing"):
-            purpose = "engine"
-        ranges = self._ranges() if precision in QUANTISED and not self.qdq_key else None
-        request = {"precision": precision, "keep": self.kept(self.given, more_kept)["nodes"], "purpose": purpose}
-        request["for_dla"] = ranges is not None and self.variant.dla_core is not None
-        files = {"path": str(self.given.graph), "ranges": ranges and ranges.facts["ranges"]}
-        return self.workshop.entry(
-            "models",
-            (self.given.key, ranges and ranges.key, request),
-            lambda folder: self.workshop.call("convert", None, folder=str(folder), **files, **request),
-            (f"converting {self.title}", "conversions"),
-        )
+        if precision == "fp16" and purpose is Purpose.CPU_TIMING:
+            purpose = Purpose.ENGINE
+        request = Convert(precision, self.kept(self.given, more_kept).nodes, None, purpose, for_dla=False)
+        if precision in QUANTISED and not self.qdq_key:
+            request.ranges = self._ranges().by_tensor
+            request.for_dla = self.variant.dla_core is not None
+
+        def make(folder: Path) -> GraphFacts:
+            return self.workspace.call(replace(request, path=str(self.given.graph), folder=str(folder)))
+
+        step = Step(f"converting {self.title}", Work.CONVERSION)
+        return self.workspace.entry("models", (self.given.key, request), GraphFacts, make, step)
 
     @contextlib.contextmanager
     def _in_onnx_runtime(self) -> Iterator[None]:
@@ -181,50 +203,19 @@ class Graphs:
         try:
             yield
         except ChildError as error:
-            advice = self.source.plugin_advice
-            if advice and str(error).startswith("ONNX Runtime cannot load"):
+            advice = self.model.plugin_advice
+            if advice and error.fault is Fault.UNLOADABLE:
                 raise JetsonError(f"ONNX Runtime cannot load the model: {advice}", ("model",)) from None
             raise
 
-    def on_cpu(self, graph: Entry, emulation: bool = False) -> Runner:
-        """Run a graph on the host. ONNX Runtime's optimiser would undo rounding and Q/DQ."""
-        optimise = not (self.source.facts["has_qdq"] or (emulation and self.variant.precision != "fp32"))
+    def on_cpu(self, graph: Graph, emulation: bool = False) -> Runner:
+        """Run a graph on the host."""
+        # ONNX Runtime's optimiser would undo rounding and Q/DQ.
+        is_rounded = self.model.facts.has_qdq or (emulation and self.variant.precision != "fp32")
         child = self._host.start(self.log, self.settings.build.timeout_s, for_onnx_runtime=True)
-        job = Job("cpu", str(graph.graph), optimise=optimise, lanes=min(usable_cores(), _MOST_LANES))
+        job = Job(Backend.CPU, str(graph.graph), optimise=not is_rounded, lanes=min(usable_cores(), _MOST_LANES))
         with self._in_onnx_runtime():
             return Runner(self._host, child, job)
 
-    def references(self, unpruned: bool = False) -> Iterator[Arrays]:
-        """The fp32 outputs of each batch of the data."""
-        if self.suite.document.model.reference:
-            return self._stored_references()
-        graph = self._base(self.source, False) if unpruned else self.fp32
-
-        def make(folder: Path) -> Message:
-            with self.on_cpu(graph) as runner, (folder / "batches").open("wb") as file:
-                for index, (outputs, _) in enumerate(runner.infer_all(self.data.batches())):
-                    write_frame(file, {}, outputs)
-                    self.workshop.progress.tick(f"{index * self.variant.batch} of {self.data.count} samples")
-            return {}
-
-        step = (f"computing the reference of {self.title}", "references")
-        entry = self.workshop.entry("references", (graph.key, self._data_key(self.data, "data")), make, step)
-        return read_batches(entry.folder / "batches")
-
-    def _stored_references(self) -> Iterator[Arrays]:
-        path, key = (
-            self.suite.file(self.variant.fill(self.suite.document.model.reference or "")),
-            ("model", "reference"),
-        )
-        outputs = self.source.facts["outputs"]
-        files = {output["name"]: ArrayFile(path, output["name"]) for output in outputs}
-        for name, file in files.items():
-            if file.shape[:1] != (self.data.total,):
-                raise JetsonError(f"{shown(path)}: {name!r} is {list(file.shape)}, for {self.data.total} samples", key)
-        chosen = set(self.data.chosen)
-        rows = (row for index, row in enumerate(zip(*(f.rows() for f in files.values()))) if index in chosen)
-        # A row that already has the output's rank brings its own batch axis, or the output has none.
-        whole = {o["name"] for o in outputs if o["shape"] and len(o["shape"]) < len(files[o["name"]].shape)}
-        while group := list(itertools.islice(rows, self.variant.batch)):
-            group += group[-1:] * (self.variant.batch - len(group))
-            yield {n: np.concatenate(part) if n in whole else np.stack(part) for n, part in zip(files, zip(*group))}
+    def emulation(self, more_kept: Sequence[str] = ()) -> Runner:
+        return self.on_cpu(self.converted(Purpose.EMULATION, more_kept), emulation=True)

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import asdict
 from typing import Iterable, Iterator
 
-from ..worker.protocol import Arrays, Job, join_batches, split_batches
-from .child import Child
-from .machine import Machine
+from ..machines.child import Child
+from ..machines.machine import Machine
+from ..worker.frames import Arrays, join_batches, split_batches
+from ..worker.messages import Infer, InferEach, Job, Load
 
 
 class Runner:
     def __init__(self, machine: Machine, child: Child, job: Job) -> None:
-        self._machine, self._child, self._lanes = machine, child, job.lanes
+        self._machine = machine
+        self._child = child
+        self._lanes = job.lanes
         try:
-            child.call("load", job=asdict(job))
+            child.call(Load(job))
         except BaseException:
             child.close()
             raise
 
     def infer(self, inputs: Arrays) -> Arrays:
-        return self._machine.with_batch(self._child, "infer", inputs)[1]
+        return self._machine.call_with_inputs(self._child, Infer(), inputs).arrays
 
     def infer_all(self, batches: Iterable[tuple[Arrays, int]]) -> Iterator[tuple[Arrays, int]]:
         """The outputs of each batch, with the count that came with it."""
@@ -31,7 +33,8 @@ class Runner:
             if len(group) == 1:
                 yield self.infer(inputs[0]), counts[0]
             else:
-                yield from zip(split_batches(self._child.exchange("infer_each", join_batches(inputs))[1]), counts)
+                outputs = self._child.call(InferEach(join_batches(inputs)))
+                yield from zip(split_batches(outputs.arrays), counts)
 
     def close(self) -> None:
         self._child.close()

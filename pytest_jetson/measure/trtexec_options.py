@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from ..worker.protocol import Job
+from ..worker.messages import Job
 
 # The FP8 flag does nothing to a plain graph, and the BF16 flag leaves convolutions in TF32.
 ONLY_STRONGLY_TYPED = ("bf16", "fp8")

@@ -7,9 +7,9 @@ from typing import Iterator
 
 from onnx import ModelProto, NodeProto, TensorProto, numpy_helper
 
-from ..worker.protocol import Message
 from . import graph as graphs
 from .dequantise import is_unsigned
+from .messages import Plugins
 
 _INTEGER_OPERATORS = re.compile(r"QLinear|DynamicQuantize|QGemm|QAttention|QOrdered|MatMulNBits|(Conv|MatMul)Integer")
 _RUNTIME_DOMAINS = ("com.microsoft", "ai.onnx.ml")
@@ -122,9 +122,9 @@ def _cut_before_plugins(model: ModelProto) -> list[str]:
     return list(dict.fromkeys(cut))
 
 
-def plugins(model: ModelProto) -> Message | None:
+def plugins(model: ModelProto) -> Plugins | None:
     """The operators that ONNX Runtime cannot run, and where to cut the model to be rid of them."""
     operators = sorted({node.op_type for node in graphs.nodes(model.graph) if _is_plugin(node)})
     if not operators:
         return None
-    return {"operators": operators, "cut": _cut_before_plugins(model)}
+    return Plugins(operators, _cut_before_plugins(model))

@@ -71,14 +71,15 @@ def set_nodes(graph: GraphProto, new: Sequence[NodeProto]) -> None:
 
 def match_nodes(graph: GraphProto, patterns: Sequence[str], key: str) -> list[NodeProto]:
     """The nodes whose name or op type fits a pattern. A pattern that fits none is a mistake."""
-    every, found = list(nodes(graph)), {}
+    every = list(nodes(graph))
+    found = {}
     for pattern in patterns:
         fits = [n for n in every if n.name == pattern] or [
             n for n in every if any(fnmatch.fnmatchcase(s.lower(), pattern.lower()) for s in (n.name, n.op_type))
         ]
         if not fits:
             names = dict.fromkeys([*(n.op_type for n in every), *(n.name for n in every)])
-            raise WorkerError(f"{key}: {pattern!r} fits no node name or op type; {nearest(pattern, names)}", key)
+            raise WorkerError(f"{key}: {pattern!r} fits no node name or op type; {nearest(pattern, names)}", key=key)
         found.update({node.name: node for node in fits})
     return list(found.values())
 
@@ -159,7 +160,8 @@ def _constant(node: NodeProto, weights: dict[str, TensorProto]) -> TensorProto |
 def lift_constants(top: GraphProto) -> None:
     """Make initializers of the weights that exporters leave in nodes, where converters pass them over."""
     for graph in graphs(top):
-        weights, outputs = {t.name: t for t in graph.initializer}, {output.name for output in graph.output}
+        weights = {t.name: t for t in graph.initializer}
+        outputs = {output.name for output in graph.output}
         kept = []
         for node in graph.node:
             tensor = _constant(node, weights) if not node.domain and outputs.isdisjoint(node.output) else None
@@ -174,7 +176,8 @@ def lift_constants(top: GraphProto) -> None:
 
 def drop_unused(top: GraphProto) -> None:
     for graph in graphs(top):
-        needed, kept = {output.name for output in graph.output}, []
+        needed = {output.name for output in graph.output}
+        kept = []
         for node in reversed(graph.node):
             if needed.intersection(node.output):
                 kept.append(node)

@@ -35,7 +35,9 @@ def to_fp16(weights: np.ndarray) -> np.ndarray:
 
 class _Lowering:
     def __init__(self, model: ModelProto, precision: str, keep: Collection[str], emulate: bool) -> None:
-        self.precision, self.keep, self.emulate = precision, keep, emulate
+        self.precision = precision
+        self.keep = keep
+        self.emulate = emulate
         self.opset = graphs.opset(model)
         self.floats = {name for name, t in graphs.inferred(model).items() if t.elem_type == TensorProto.FLOAT}
         self.varying = graphs.varying(model.graph)
@@ -87,7 +89,9 @@ class _Scope:
     """One graph. Each tensor keeps its name in fp32, and is cast only where the other form is read."""
 
     def __init__(self, lowering: _Lowering, graph: GraphProto, suffix: str) -> None:
-        self.lowering, self.graph, self.suffix = lowering, graph, suffix
+        self.lowering = lowering
+        self.graph = graph
+        self.suffix = suffix
         self.nodes: list[NodeProto] = []
         self.narrow: dict[str, str] = {}
         self.only_narrow: set[str] = set()

@@ -89,7 +89,8 @@ def _type_outputs(model: ModelProto) -> None:
 def _sort(graph: GraphProto) -> None:
     """Some exporters and graph editors leave nodes out of order."""
     made = {name for node in graph.node for name in node.output}
-    waiting, ordered = [(node, graphs.reads(node) & made) for node in graph.node], []
+    waiting = [(node, graphs.reads(node) & made) for node in graph.node]
+    ordered = []
     done: set[str] = set()
     while waiting:
         blocked = []
@@ -117,6 +118,6 @@ def _cut(model: ModelProto, outputs: Sequence[str]) -> None:
     del model.graph.output[:]
     for name in dict.fromkeys(outputs):
         if name not in made:
-            raise WorkerError(f"model.outputs: no tensor {name!r}; {nearest(name, made[::-1])}", "model.outputs")
+            raise WorkerError(f"model.outputs: no tensor {name!r}; {nearest(name, made[::-1])}", key="model.outputs")
         kind = types[name].elem_type if name in types else 0
         model.graph.output.append(helper.make_tensor_value_info(name, kind or TensorProto.FLOAT, None))

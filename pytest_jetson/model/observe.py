@@ -9,7 +9,7 @@ from typing import Iterable
 from onnx import ModelProto
 
 from ..worker import cpu
-from ..worker.protocol import Arrays
+from ..worker.frames import Arrays
 from .files import save
 
 

@@ -12,12 +12,14 @@ from typing import Callable, Collection, Iterator
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from ..worker.protocol import Arrays, WorkerError
+from ..worker.frames import Arrays
+from ..worker.protocol import WorkerError
 from . import graph as graphs
 from .lower import FP16_MAX
 from .observe import Observer
 
-_BINS, _LEVELS = 2048, 128
+_BINS = 2048
+_LEVELS = 128
 _LARGEST_FP8_KERNEL = 32  # elements
 _TOO_FEW_FP8_CHANNELS = 16
 
@@ -76,20 +78,24 @@ def _suits_fp8(node: NodeProto, weight: TensorProto) -> bool:
 def _entropy_range(counts: np.ndarray, peak: float) -> float:
     """The clipping point at which 128 levels lose the least information (KL divergence)."""
     counts[0] = min(counts[0], counts[1])  # the zeros after a ReLU are exact at any range
-    best, least = _BINS, np.inf
+    best = _BINS
+    least = np.inf
     for stop in range(_LEVELS, _BINS + 1, 16):
         kept = counts[:stop]
         true = kept.copy()
         true[-1] += counts[stop:].sum()
-        level, used = np.arange(stop) * _LEVELS // stop, true > 0
+        level = np.arange(stop) * _LEVELS // stop
+        used = true > 0
         coarse = (np.bincount(level, kept) / np.maximum(np.bincount(level, used), 1))[level][used]
         if not used.any() or not coarse.all():
             continue
-        p, q = true[used] / true.sum(), coarse / coarse.sum()
+        p = true[used] / true.sum()
+        q = coarse / coarse.sum()
         # Normalising hides what was clipped when little is kept, so clipping much is never allowed.
         divergence = np.sum(p * np.log(p / q)) if counts[stop:].sum() <= 1e-3 * counts.sum() else np.inf
         if divergence <= least:
-            best, least = stop, divergence
+            best = stop
+            least = divergence
     return peak * best / _BINS
 
 

@@ -1,4 +1,4 @@
-"""The requests that the model process answers. Each one that writes is given an empty folder."""
+"""The answers of the model process."""
 
 from __future__ import annotations
 
@@ -10,9 +10,12 @@ import numpy as np
 import onnx.parser
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
-from ..worker.protocol import Arrays, Channel, Message, WorkerError, read_batches
-from . import factory, files, fitness, graph, quantise, sparsity, suspects
+from ..worker.channel import Channel
+from ..worker.frames import read_batches
+from ..worker.protocol import Done, WorkerError
+from . import factory, files, fitness, graph, messages, quantise, sparsity, suspects
 from .dequantise import quantised_as, quantised_nodes, strip_qdq
+from .discrete import discrete_outputs
 from .graph import QDQ
 from .lower import lower
 from .normalise import normalise
@@ -23,7 +26,7 @@ from .work import work
 _BLANK = 1e-5  # an output that stays below this has no digits to compare
 
 
-def _describe(item: ValueInfoProto, role: str) -> Message:
+def _describe(item: ValueInfoProto, role: str) -> messages.Tensor:
     form = item.type.WhichOneof("value") or "tensor_type"
     mend = "cut the model before it with model.outputs" if role == "output" else "export the model with such inputs"
     if form != "tensor_type":
@@ -34,11 +37,11 @@ def _describe(item: ValueInfoProto, role: str) -> Message:
     if not name.startswith(("FLOAT", "DOUBLE", "INT", "UINT", "BOOL")) or name.startswith(("FLOAT8", "FLOAT4")):
         raise WorkerError(f"{item.name!r} is of type {name}; inputs and outputs must be numeric tensors; {mend}")
     dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
-    return {"name": item.name, "dtype": dtype, "shape": graph.shape_of(tensor)}
+    return messages.Tensor(item.name, dtype, graph.shape_of(tensor))
 
 
-def externals(path: str) -> Message:
-    return {"files": files.external_files(files.read(path))}
+def list_external_data(request: messages.ListExternalData) -> messages.Files:
+    return messages.Files(files.external_files(files.read(request.path)))
 
 
 def _opened(path: str, outputs: list[str]) -> tuple[ModelProto, str | None]:
@@ -48,129 +51,112 @@ def _opened(path: str, outputs: list[str]) -> tuple[ModelProto, str | None]:
     return model, widen(model)
 
 
-def inspect(path: str, outputs: list[str], dense_layers: list[str]) -> Message:
-    model, exported_as = _opened(path, outputs)
-    return {
-        "inputs": [_describe(item, "input") for item in model.graph.input],
-        "outputs": [_describe(item, "output") for item in model.graph.output],
-        "sparse": {weight.node: weight.is_sparse() for weight in sparsity.eligible(model, dense_layers)},
-        "has_qdq": quantised_as(model) is not None,
-        "quantised": quantised_as(model) if quantised_nodes(model) else None,
-        "exported_as": exported_as,
-        "refusal": fitness.refusal(model),
-        "doubts": list(fitness.doubts(model)),
-        "plugins": fitness.plugins(model),
-        "metadata": {entry.key: entry.value for entry in model.metadata_props},
-    }
+def inspect(request: messages.Inspect) -> messages.ModelFacts:
+    model, exported_as = _opened(request.path, request.outputs)
+    return messages.ModelFacts(
+        inputs=[_describe(item, "input") for item in model.graph.input],
+        outputs=[_describe(item, "output") for item in model.graph.output],
+        discrete=discrete_outputs(model),
+        sparse={weight.node: weight.is_sparse() for weight in sparsity.eligible(model, request.dense_layers)},
+        has_qdq=quantised_as(model) is not None,
+        quantised=quantised_as(model) if quantised_nodes(model) else None,
+        exported_as=exported_as,
+        refusal=fitness.refusal(model),
+        doubts=list(fitness.doubts(model)),
+        plugins=fitness.plugins(model),
+        metadata={entry.key: entry.value for entry in model.metadata_props},
+    )
 
 
-def base(
-    path: str,
-    outputs: list[str],
-    shapes: dict[str, list[int | str]],
-    strip: bool,
-    prune: bool,
-    dense_layers: list[str],
-    folder: str,
-) -> Message:
-    """`strip` takes out the model's Q/DQ nodes."""
-    model, _ = _opened(path, outputs)
-    if strip:
+def prepare(request: messages.Prepare) -> messages.GraphFacts:
+    model, _ = _opened(request.path, request.outputs)
+    if request.strip_qdq:
         strip_qdq(model)
-    graph.pin(model, shapes)
-    weights = list(sparsity.eligible(model, dense_layers))
-    for weight in weights if prune else ():
-        weight.prune()
-    files.save(model, folder)
+    graph.pin(model, request.shapes)
+    weights = list(sparsity.eligible(model, request.dense_layers))
+    if request.prune:
+        for weight in weights:
+            weight.prune()
+    files.save(model, request.folder)
     sizes = work(model)
-    return {
-        "sparse": sum(weight.is_sparse() for weight in weights),
-        "work": sizes,
-        "kept_by_exporter": [name for name in kept_by_exporter(model) if name in sizes],
-    }
+    return messages.GraphFacts(
+        sparse=sum(weight.is_sparse() for weight in weights),
+        work=sizes,
+        kept_by_exporter=[name for name in kept_by_exporter(model) if name in sizes],
+    )
 
 
-def try_once(path: str, outputs: list[str], arrays: Arrays) -> Message:
-    """Each output's shape on this input, and whether it says anything."""
-    model, _ = _opened(path, outputs)
-    seen = Observer(model, [item.name for item in model.graph.output])(arrays)
-    return {
-        "outputs": {
-            name: {
-                "shape": list(values.shape),
-                "finite": bool(np.isfinite(values).all()),
-                "blank": not np.any(np.abs(values.astype(np.float64)) > _BLANK),
-            }
-            for name, values in seen.items()
-        }
-    }
+def try_once(request: messages.TryOnce) -> messages.SeenOutputs:
+    model, _ = _opened(request.path, request.outputs)
+    seen = []
+    for name, values in Observer(model, [item.name for item in model.graph.output])(request.arrays).items():
+        is_blank = not np.any(np.abs(values.astype(np.float64)) > _BLANK)
+        seen.append(messages.SeenOutput(name, list(values.shape), bool(np.isfinite(values).all()), is_blank))
+    return messages.SeenOutputs(seen)
 
 
-def select(path: str, patterns: list[str]) -> Message:
-    chosen = graph.match_nodes(files.read(path).graph, patterns, "build.keep_fp32")
+def select(request: messages.Select) -> messages.Selection:
+    chosen = graph.match_nodes(files.read(request.path).graph, request.patterns, "build.keep_fp32")
     chosen = [node for node in chosen if node.op_type not in QDQ]
-    return {"nodes": [node.name for node in chosen], "tensors": [name for node in chosen for name in node.output]}
+    return messages.Selection([node.name for node in chosen], [name for node in chosen for name in node.output])
 
 
-def calibrate(path: str, batches: str, method: str, for_dla: bool, folder: str) -> Message:
-    return {"ranges": quantise.calibrate(files.load(path), lambda: read_batches(batches), method, for_dla)}
+def calibrate(request: messages.Calibrate) -> messages.Ranges:
+    model = files.load(request.path)
+    ranges = quantise.calibrate(model, lambda: read_batches(request.batches), request.method, request.for_dla)
+    return messages.Ranges(ranges)
 
 
-def convert(
-    path: str,
-    precision: str,
-    keep: list[str],
-    ranges: dict[str, float] | None,
-    purpose: str,
-    for_dla: bool,
-    folder: str,
-) -> Message:
-    """`purpose` is "engine", "emulation", or "timing" on a CPU. Without ranges, Q/DQ are the user's own."""
-    model = files.load(path)
+def convert(request: messages.Convert) -> messages.GraphFacts:
+    model = files.load(request.path)
+    precision = request.precision
     names = [node.name for node in graph.nodes(model.graph) if node.op_type not in QDQ]
     quantised: set[str] = set()
     lowered: set[str] = set()
-    narrow = "fp16" if precision in ("int8", "fp8") else precision
-    if narrow != precision and ranges is not None:
-        quantised = quantise.quantise(model, precision, ranges, keep, for_dla)
-    elif narrow != precision:
+    is_quantised = precision in ("int8", "fp8")
+    narrow = "fp16" if is_quantised else precision
+    if is_quantised and request.ranges is not None:
+        quantised = quantise.quantise(model, precision, request.ranges, request.keep, request.for_dla)
+    elif is_quantised:
         quantised = quantised_nodes(model)
-    if narrow == precision or purpose != "timing":  # ONNX Runtime has int8 kernels only between fp32 tensors
-        lowered = lower(model, narrow, {*keep, *kept_by_exporter(model)}, emulate=purpose == "emulation")
-    files.save(model, folder)
+    # ONNX Runtime has int8 kernels only between fp32 tensors.
+    if not is_quantised or request.purpose is not messages.Purpose.CPU_TIMING:
+        kept = {*request.keep, *kept_by_exporter(model)}
+        lowered = lower(model, narrow, kept, emulate=request.purpose is messages.Purpose.EMULATION)
+    files.save(model, request.folder)
     precisions = {**dict.fromkeys(lowered, narrow), **dict.fromkeys(quantised, precision)}
-    return {"precisions": Counter(precisions.get(name, "fp32") for name in names)}
+    return messages.GraphFacts(precisions=Counter(precisions.get(name, "fp32") for name in names))
 
 
-def find_suspects(path: str, emulation: str, arrays: Arrays) -> Message:
-    return suspects.find(files.load(path), files.load(emulation), arrays)
+def find_suspects(request: messages.FindSuspects) -> messages.Suspects:
+    return suspects.find(files.load(request.path), files.load(request.emulation), request.arrays)
 
 
-def run_factory(declaration: str, search_path: list[str], folder: str) -> Message:
-    return {"read": factory.run(declaration, search_path, folder)}
+def run_factory(request: messages.RunFactory) -> messages.Files:
+    return messages.Files(factory.run(request.declaration, request.search_path, request.folder))
 
 
-def open_session() -> Message:
-    """Run the least model there is. Where ONNX Runtime aborts, it takes this process with it."""
+def open_session(request: messages.OpenSession) -> Done:
     model = onnx.parser.parse_model(
         '<ir_version: 7, opset_import: ["": 13]> g (float[1] x) => (float[1] y) {y = Neg(x)}'
     )
     Observer(model, ["y"])({"x": np.ones(1, np.float32)})
-    return {}
+    return Done()
 
 
 def main() -> NoReturn:
-    handlers = (
-        externals,
-        inspect,
-        base,
-        try_once,
-        select,
-        calibrate,
-        convert,
-        find_suspects,
-        run_factory,
-        open_session,
+    Channel().serve(
+        {
+            messages.ListExternalData: list_external_data,
+            messages.Inspect: inspect,
+            messages.Prepare: prepare,
+            messages.TryOnce: try_once,
+            messages.Select: select,
+            messages.Calibrate: calibrate,
+            messages.Convert: convert,
+            messages.FindSuspects: find_suspects,
+            messages.RunFactory: run_factory,
+            messages.OpenSession: open_session,
+        }
     )
-    Channel().serve({handler.__name__: handler for handler in handlers})
     os._exit(0)  # ONNX Runtime can crash while it unloads

@@ -5,12 +5,14 @@ from __future__ import annotations
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, numpy_helper
 
-from ..worker.protocol import Arrays, Message
+from ..worker.frames import Arrays
 from . import graph as graphs
 from .lower import FP16_MAX, low_name
+from .messages import Suspect, Suspects
 from .observe import Observer
 
 _AFTER_A_SQUARE = ("ReduceMean", "ReduceSum", "Add", "Sqrt", "Reciprocal", "Div")
+_LARGEST = 1e300  # stands for infinity, which JSON lacks
 _MASKED = -1e9  # what attention masks add; it does its job as minus infinity too
 
 
@@ -19,7 +21,8 @@ def _normalisation(square: NodeProto, nodes: list[NodeProto]) -> list[NodeProto]
     if square.op_type != "Pow" and (square.op_type != "Mul" or square.input[0] != square.input[1]):
         return []
     makers = {name: node for node in nodes for name in node.output}
-    found, centred = [], makers.get(square.input[0])
+    found = []
+    centred = makers.get(square.input[0])
     if centred and centred.op_type == "Sub":
         found += [centred, *(makers[n] for n in centred.input if n in makers and makers[n].op_type == "ReduceMean")]
     following = [square]
@@ -29,8 +32,9 @@ def _normalisation(square: NodeProto, nodes: list[NodeProto]) -> list[NodeProto]
     return found
 
 
-def find(original: ModelProto, emulated: ModelProto, inputs: Arrays) -> Message:
-    types, varying = graphs.inferred(original), graphs.varying(original.graph)
+def find(original: ModelProto, emulated: ModelProto, inputs: Arrays) -> Suspects:
+    types = graphs.inferred(original)
+    varying = graphs.varying(original.graph)
     nodes = list(original.graph.node)
     made = {name for node in emulated.graph.node for name in node.output} | set(inputs)
     twins = {
@@ -39,11 +43,15 @@ def find(original: ModelProto, emulated: ModelProto, inputs: Arrays) -> Message:
         if name in varying and name in types and types[name].elem_type == TensorProto.FLOAT
     }
     twins = {name: twin for name, twin in twins.items() if twin in made}
-    exact, rounded = Observer(original, twins)(inputs), Observer(emulated, twins.values())(inputs)
-    peak, loss, broken = {}, {}, set()
+    exact = Observer(original, twins)(inputs)
+    rounded = Observer(emulated, twins.values())(inputs)
+    peak = {}
+    loss = {}
+    broken = set()
     with np.errstate(all="ignore"):
         for name, twin in twins.items():
-            true, got = exact[name].astype(np.float64), rounded[twin]
+            true = exact[name].astype(np.float64)
+            got = rounded[twin]
             if true.shape != got.shape:
                 continue
             finite = np.isfinite(true) & (true > _MASKED)
@@ -77,14 +85,10 @@ def find(original: ModelProto, emulated: ModelProto, inputs: Arrays) -> Message:
         if loss.keys() & set(node.output)
     }
     kinds = {node.name: node.op_type for node in nodes}
-    return {
-        "overflow": [
-            [node.name, node.op_type, max(peak.get(name, 0) for name in (*node.input, *node.output))] for node in first
-        ],
-        "keep": [node.name for node in nodes if node.name in kept],
-        "losses": [
-            [name, kinds[name], added[name] ** 0.5]
-            for name in sorted(added, key=lambda n: -added[n])
-            if added[name] > 0
-        ],
-    }
+    overflows = []
+    for node in first:
+        reached = max(peak.get(name, 0) for name in (*node.input, *node.output))
+        overflows.append(Suspect(node.name, node.op_type, min(reached, _LARGEST)))
+    losing = sorted((name for name in added if added[name] > 0), key=lambda name: -added[name])
+    losses = [Suspect(name, kinds[name], min(added[name] ** 0.5, _LARGEST)) for name in losing]
+    return Suspects(overflows, [node.name for node in nodes if node.name in kept], losses)

@@ -19,7 +19,10 @@ def for_tensorrt() -> ModelProto:
 
 
 def _convolutions(side: int) -> ModelProto:
-    generator, nodes, weights, last = np.random.RandomState(0), [], [], "x"
+    generator = np.random.RandomState(0)
+    nodes = []
+    weights = []
+    last = "x"
     for index in range(LAYERS):
         values = generator.normal(0, (2 / (9 * CHANNELS)) ** 0.5, (CHANNELS, CHANNELS, 3, 3))
         weights.append(numpy_helper.from_array(values.astype(np.float32), f"w{index}"))

@@ -8,13 +8,13 @@ from typing import Callable
 from ..errors import JetsonError
 from ..files import write_atomically
 from .measurement import Measurement
-from .store import NewerFormat, Place, Store
+from .store import NewerFormat, RecordKey, Store
 
 
 @dataclass
 class Acceptance:
-    written: list[Place] = field(default_factory=list)
-    refused: list[tuple[Place, str]] = field(default_factory=list)
+    written: list[RecordKey] = field(default_factory=list)
+    refused: list[tuple[RecordKey, str]] = field(default_factory=list)
     calls: int = 0
 
 
@@ -35,7 +35,7 @@ def refusal(measurement: Measurement) -> str | None:
     return None
 
 
-def accept(run: Store, baselines: Store, chosen: Callable[[Place], bool] = lambda _: True) -> Acceptance:
+def accept(run: Store, baselines: Store, chosen: Callable[[RecordKey], bool] = lambda _: True) -> Acceptance:
     """Copy what is fit to be a baseline. Other variants' baselines are left as they are."""
     outcome = Acceptance()
     for place, measurement in list(run.measurements()):

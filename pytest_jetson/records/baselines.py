@@ -6,10 +6,12 @@ from dataclasses import replace
 from typing import Sequence
 
 from .measurement import Measurement
-from .store import UNKNOWN, Place, Store
+from .store import UNKNOWN, RecordKey, Store
 
 
-def find_baseline(store: Store, place: Place, modes: Sequence[str], against: str | None = None) -> Measurement | None:
+def find_baseline(
+    store: Store, place: RecordKey, modes: Sequence[str], against: str | None = None
+) -> Measurement | None:
     """That of this power mode; else an imported one of unknown mode; else one measured in another mode."""
     order = [against] if against else dict.fromkeys([place.mode, UNKNOWN, *modes])
     for mode in (mode for mode in order if mode in modes):

@@ -79,7 +79,8 @@ class BuildLog:
         self._list_follows: str | None = None
 
     def feed(self, severity: str | None, message: str) -> None:
-        listed, self._list_follows = self._list_follows, None
+        listed = self._list_follows
+        self._list_follows = None
         if "(Sparsity)" in message:
             self._feed_sparsity(message)
         elif "Layers running on " in message:  # 7.x: one line of names follows
@@ -102,13 +103,15 @@ class BuildLog:
             tally.feed(line, is_myelin="(foreignNode)" in message)
 
     def _feed_warning(self, message: str) -> None:
-        previous, self._previous = self._previous, message
+        previous = self._previous
+        self._previous = message
         match = next((m for p in _FALLBACKS if "GPU" in message and (m := p.match(message))), None)
         if not match:
             if len(self._warnings) < MAX_WARNINGS and "DLA" not in message:
                 self._warnings[message.strip()[:300]] = None
             return
-        layer, reason = match["layer"].strip(), match["reason"]
+        layer = match["layer"].strip()
+        reason = match["reason"]
         if previous.startswith(f"{layer}: "):  # the line before says why
             reason = previous[len(layer) + 2 :].strip().rstrip(".")
         self._fallbacks.setdefault(layer, Fallback(layer, match.groupdict().get("kind"), reason))

@@ -49,7 +49,8 @@ def _salvage(text: str) -> list[Any]:
 
 def read_export(text: str) -> Iterator[TrtexecRun]:
     """A run for each document: people append several exports to one file."""
-    decoder, position = json.JSONDecoder(strict=False), 0
+    decoder = json.JSONDecoder(strict=False)
+    position = 0
     while start := re.compile(r"[\[{]").search(text, position):
         try:
             document, position = decoder.raw_decode(text, start.start())

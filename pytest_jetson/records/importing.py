@@ -13,7 +13,7 @@ from ..devices import MODULES
 from ..errors import JetsonError
 from ..files import open_text, read_text, require, shown
 from ..suite.matrix import Variant
-from ..worker.protocol import distribution, rounded
+from ..worker.readings import distribution, rounded
 from . import layers
 from .engine_facts import summarise
 from .exports import looks_exported, read_export
@@ -144,7 +144,9 @@ def round_of(run: TrtexecRun) -> Round | None:
 
 def _method(run: TrtexecRun) -> dict[str, str]:
     """TensorRT 11 flipped all three defaults."""
-    method, options, flipped = {"tool": "trtexec"}, run.options, _major(run) >= 11
+    method = {"tool": "trtexec"}
+    options = run.options
+    flipped = _major(run) >= 11
     for name, fact, switched_on, switched_off, usual in (
         ("CUDA graph", "CUDA Graph", "useCudaGraph", "noCudaGraph", flipped and run.dla_core is None),
         ("data transfers", "Data transfers", "includeDataTransfers", "noDataTransfers", not flipped),
@@ -158,7 +160,8 @@ def _method(run: TrtexecRun) -> dict[str, str]:
 
 
 def _environment(run: TrtexecRun, module: str, power_mode: str | None) -> Environment:
-    gpu, count = run.facts.get("Selected Device"), _real(run.facts.get("SMs"))
+    gpu = run.facts.get("Selected Device")
+    count = _real(run.facts.get("SMs"))
     # On a Jetson this "memory" clock follows the GPU's cap in the power mode.
     clock = (
         _real(run.facts.get("Application Memory Clock Rate"))
@@ -186,7 +189,8 @@ def _options(run: TrtexecRun) -> dict[str, str]:
 
 
 def _notes(run: TrtexecRun) -> list[str]:
-    notes, options = list(run.notes), run.options
+    notes = list(run.notes)
+    options = run.options
     if run.command and run.passed is None:
         notes.append("the log is cut off")
     if options.get("sparsity") == "force":

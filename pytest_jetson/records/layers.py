@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from typing import Any, Sequence
 
-from ..worker.protocol import onnx_nodes
+from ..worker.layer_names import onnx_nodes
 from .measurement import Layer
 
 # In this order: "BFloat16" holds "Float", and "UInt8" holds "Int8".

@@ -8,27 +8,24 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Dict, List, Optional
 
-USERS_ENGINE = "the user's engine"  # a build's route
-FLAG_ROUTES = ("flags", "calibrator", "calibration cache")  # on these, the builder may keep any layer wider
+from ..worker.codec import Word
+from ..worker.readings import Environment as Environment
+from ..worker.readings import Round as Round
 
 
-@dataclass
-class Environment:
-    module: str
-    power_mode: Optional[str] = None  # on cpu and cuda, the processor's model
-    board: Optional[str] = None  # a hash that tells two boards of one module apart
-    l4t: Optional[str] = None
-    jetpack: Optional[str] = None
-    cuda: Optional[str] = None
-    tensorrt: Optional[str] = None
-    onnxruntime: Optional[str] = None
-    python: Optional[str] = None
-    gpu: Optional[str] = None
-    compute_capability: Optional[float] = None
-    sm_count: Optional[int] = None
-    dla_cores: Optional[int] = None
-    clocks_locked: Optional[bool] = None
-    clock_caps_mhz: Dict[str, int] = field(default_factory=dict)
+class Route(Word):
+    """How a build obtained its precision."""
+
+    FLAGS = "flags"
+    CALIBRATOR = "calibrator"
+    CALIBRATION_CACHE = "calibration cache"
+    QDQ_MODEL = "Q/DQ model"
+    CONVERTED = "converted graph"
+    EMULATED = "emulated"
+    USERS_ENGINE = "the user's engine"
+
+
+FLAG_ROUTES = (Route.FLAGS, Route.CALIBRATOR, Route.CALIBRATION_CACHE)  # the builder may keep any layer wider
 
 
 @dataclass
@@ -51,7 +48,7 @@ class Fallback:
 
 @dataclass
 class Build:
-    route: Optional[str] = None  # how the precision was obtained
+    route: Optional[Route] = None
     seconds: Optional[float] = None
     engine_mb: Optional[float] = None
     memory_mb: Optional[float] = None
@@ -140,32 +137,6 @@ class Accuracy:
     def in_data(self, sample: int) -> int:
         """A sample's number in the user's data."""
         return sample * max(self.total, self.samples) // max(self.samples, 1)
-
-
-@dataclass
-class Round:
-    """Times are compute times in milliseconds, unless named otherwise. A summary has no samples."""
-
-    median_ms: Optional[float] = None
-    p99_ms: Optional[float] = None
-    count: Optional[int] = None
-    qps: Optional[float] = None
-    latency_ms: Optional[float] = None  # with the copies
-    enqueue_ms: Optional[float] = None
-    h2d_ms: Optional[float] = None
-    d2h_ms: Optional[float] = None
-    steady: Optional[bool] = None
-    gpu_mhz: Optional[float] = None
-    temperature_c: Optional[float] = None
-    throttled: Optional[bool] = None
-    overcurrent_events: Optional[int] = None
-    watts: Optional[float] = None
-    rail_watts: Dict[str, float] = field(default_factory=dict)
-    samples: List[float] = field(default_factory=list)
-
-    @property
-    def energy_mj(self) -> Optional[float]:
-        return self.watts * 1000 / self.qps if self.watts and self.qps else None
 
 
 @dataclass

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any, Iterator, Mapping, TypeVar
 
 from ..errors import JetsonError
 from ..files import folder_name, is_safe_name, read_text, require, shown, write_atomically
-from . import codec
+from ..worker import codec
+from .json_text import dumps
 from .measurement import Measurement, Run
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def mode_folder(power_mode: str | None) -> str:
 
 
 @dataclass(frozen=True)
-class Place:
+class RecordKey:
     module: str  # with `@label`, if any
     mode: str
     suite: str
@@ -76,7 +77,7 @@ def read_record(path: Path, cls: type[T]) -> T:
 
 
 def write_record(path: Path, record: Any) -> None:
-    write_atomically(path, (codec.dumps({"format": FORMAT, **codec.encode(record)}) + "\n").encode())
+    write_atomically(path, (dumps({"format": FORMAT, **codec.encode(record)}) + "\n").encode())
 
 
 def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
@@ -117,7 +118,7 @@ def _folders(path: Path) -> list[str]:
 class Store:
     root: Path
 
-    def path(self, place: Place, suffix: str = ".json") -> Path:
+    def path(self, place: RecordKey, suffix: str = ".json") -> Path:
         for name in (place.module, place.mode, place.suite, place.variant):
             if not is_safe_name(name):
                 raise JetsonError(f"{name!r} cannot be the name of a file or folder")
@@ -129,20 +130,20 @@ class Store:
     def modes(self, module: str) -> list[str]:
         return _folders(self.root / module)
 
-    def places(self) -> Iterator[Place]:
+    def record_keys(self) -> Iterator[RecordKey]:
         for path in sorted(self.root.glob("*/*/*/*.json")):
             names = (*path.parent.parts[-3:], path.stem)
             if all(map(is_safe_name, names)):
-                yield Place(*names)
+                yield RecordKey(*names)
 
-    def first_places(self, module: str, mode: str) -> Iterator[Place]:
+    def first_keys(self, module: str, mode: str) -> Iterator[RecordKey]:
         """One of each suite."""
         for suite in _folders(self.root / module / mode):
             names = [name for name in os.listdir(self.root / module / mode / suite) if name.endswith(".json")]
             if names:
-                yield Place(module, mode, suite, max(names)[: -len(".json")])
+                yield RecordKey(module, mode, suite, max(names)[: -len(".json")])
 
-    def read(self, place: Place) -> Measurement | None:
+    def read(self, place: RecordKey) -> Measurement | None:
         path = self.path(place)
         if not os.path.isfile(path):
             return None
@@ -152,20 +153,20 @@ class Store:
                 raise JetsonError(f"{shown(path)}: timing.rounds: a time is not above zero")
         return measurement
 
-    def measurements(self) -> Iterator[tuple[Place, Measurement]]:
-        for place in self.places():
+    def measurements(self) -> Iterator[tuple[RecordKey, Measurement]]:
+        for place in self.record_keys():
             measurement = self.read(place)
             if measurement:
                 yield place, measurement
 
-    def tensors_path(self, place: Place, measurement: Measurement) -> Path | None:
+    def tensors_path(self, place: RecordKey, measurement: Measurement) -> Path | None:
         """The .npz is named by its checksum, so a measurement can never be paired with another's."""
         checksum = measurement.accuracy.tensors if measurement.accuracy else None
         if not checksum or not re.fullmatch("[0-9a-f]{12}", checksum):
             return None
         return self.path(place, f".{checksum}.npz")
 
-    def write(self, place: Place, measurement: Measurement, tensors: bytes | None = None) -> None:
+    def write(self, place: RecordKey, measurement: Measurement, tensors: bytes | None = None) -> None:
         if tensors is not None and measurement.accuracy:
             measurement.accuracy.tensors = hashlib.sha256(tensors).hexdigest()[:12]
             write_atomically(self.path(place, f".{measurement.accuracy.tensors}.npz"), tensors)
@@ -176,7 +177,7 @@ class Store:
             if sibling != current and sibling.name[: -len(".0123456789ab.npz")] == place.variant:
                 sibling.unlink()
 
-    def call_path(self, place: Place, inputs: str) -> Path:
+    def call_path(self, place: RecordKey, inputs: str) -> Path:
         """Where the outputs that a hand-written test got for these inputs are recorded."""
         return self.path(place, ".calls") / f"{inputs}.npz"
 

@@ -107,7 +107,9 @@ class _Reader:
     def finish(self) -> None:
         if not self.run.is_empty:
             self.finished.append(self.run)
-        self.run, self._heading, self._columns = TrtexecRun(), None, None
+        self.run = TrtexecRun()
+        self._heading = None
+        self._columns = None
 
     def line(self, text: str) -> None:
         if "[V]" in text[:200] and not any(word in text for word in _VERBOSE_WORTH_READING):
@@ -134,7 +136,8 @@ class _Reader:
     def _banner(self, state: str, version: str | None, command: str | None) -> None:
         if state == "RUNNING":
             self.finish()
-        self.run.banner, self.run.command = version or self.run.banner, self.run.command or command
+        self.run.banner = version or self.run.banner
+        self.run.command = self.run.command or command
         if state != "RUNNING":
             self.run.passed = state == "PASSED"
             self.finish()

@@ -8,9 +8,13 @@ from typing import Sequence
 
 from ..records.measurement import Measurement
 from .history import History
-from .sheet import Entry
+from .runs import Entry
 
-WIDTH, LEFT, RIGHT, TOP, BOTTOM = 640, 76, 24, 22, 40
+WIDTH = 640
+LEFT = 76
+RIGHT = 24
+TOP = 22
+BOTTOM = 40
 
 
 @dataclass
@@ -32,7 +36,8 @@ class Axis:
 
 
 def _axis(values: Sequence[float], start: float, end: float) -> Axis:
-    low, high = min(values), max(values)
+    low = min(values)
+    high = max(values)
     pad = max((high - low) * 0.08, abs(high) * 0.005, 1e-9)
     return Axis(low - pad, high + pad, start, end)
 
@@ -76,7 +81,8 @@ def distribution(entry: Entry) -> Chart | None:
         [],
     )
     for row, (name, measurement, marks) in enumerate(sides):
-        y, style = TOP + 16 + 40 * row, "old" if name == "baseline" else "new"
+        y = TOP + 16 + 40 * row
+        style = "old" if name == "baseline" else "new"
         chart.labels.append((LEFT - 8, y + 4, "end", name))
         chart.lines += [
             (style, [(x(marks[0]), y), (x(marks[4]), y)]),
@@ -98,7 +104,8 @@ def _spread_labels(chart: Chart, labels: list[tuple[float, float, str]]) -> None
     placed: list[tuple[float, float, float]] = []
     for x, y, text in sorted(labels, key=lambda label: -label[1]):
         left_of = x > WIDTH * 0.7
-        span, y = ((x - 7 * len(text) - 8, x) if left_of else (x, x + 7 * len(text) + 8)), y - 6
+        span = (x - 7 * len(text) - 8, x) if left_of else (x, x + 7 * len(text) + 8)
+        y = y - 6
         while any(span[0] < right and left < span[1] and abs(y - other) < 12 for left, right, other in placed):
             y -= 12
         placed.append((*span, y))
@@ -110,7 +117,8 @@ def trade_off(points: Sequence[tuple[str, float, float]], measure: str) -> Chart
     if len(points) < 2:
         return None
     height = 280
-    x, y = _axis([p[1] for p in points], LEFT, WIDTH - RIGHT), _axis([p[2] for p in points], height - BOTTOM, TOP + 36)
+    x = _axis([p[1] for p in points], LEFT, WIDTH - RIGHT)
+    y = _axis([p[2] for p in points], height - BOTTOM, TOP + 36)
     chart = Chart(f"Accuracy against speed: {measure}", height, "median compute time in ms", x.ticks(), y.ticks())
     chart.dots = [("new", x(ms), y(value), f"{name}: {ms:.4g} ms, {value:.4g}") for name, ms, value in points]
     _spread_labels(chart, [(x(ms), y(value), name) for name, ms, value in points[:24]])
@@ -118,7 +126,9 @@ def trade_off(points: Sequence[tuple[str, float, float]], measure: str) -> Chart
 
 
 def timeline(history: History) -> Chart:
-    nights, base, height = history.nights, history.baseline_ms, 240
+    nights = history.nights
+    base = history.baseline_ms
+    height = 240
     marks = (
         [
             ("old", "baseline", base),

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Sequence
 
 from ..checks.explain import version_changes
-from ..records.store import Place
-from .sheet import Entry, Sheet
+from ..records.store import RecordKey
+from .runs import Entry, LoadedRun
 
 
 @dataclass
@@ -28,9 +28,9 @@ class History:
         return baseline.typical("median_ms") if baseline else None
 
 
-def histories(sheets: Sequence[Sheet]) -> list[History]:
+def histories(sheets: Sequence[LoadedRun]) -> list[History]:
     """Power modes and modules are kept apart, since their timings are not comparable."""
-    found: dict[Place, History] = {}
+    found: dict[RecordKey, History] = {}
     for sheet in sheets if len(sheets) > 1 else ():
         for entry in sheet.entries:
             median = entry.measurement.typical("median_ms")

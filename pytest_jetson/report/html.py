@@ -13,7 +13,7 @@ from ..checks.layer_diff import diff_layers
 from ..records.measurement import Environment, Result
 from . import charts, tables
 from .history import histories
-from .sheet import Entry, Sheet
+from .runs import Entry, LoadedRun
 
 _MOST_LAYERS = 10
 _SIGNS = {"passed": "✓", "failed": "✗", "error": "✗", "unchecked": "?", "xfailed": "~", "skipped": "·"}
@@ -38,7 +38,8 @@ def _value(value: Any) -> str:
 
 
 def _layers(entry: Entry) -> tables.Table:
-    current, baseline = entry.measurement, entry.baseline
+    current = entry.measurement
+    baseline = entry.baseline
     if not has_profile(current):
         return []
     if not (baseline and has_profile(baseline)):
@@ -65,7 +66,8 @@ def _environments(entries: Sequence[Entry]) -> list[tables.Table]:
     """One table for each different pair of environments."""
     found: list[tables.Table] = []
     for entry in entries:
-        now, then = entry.measurement.environment, entry.baseline.environment if entry.baseline else None
+        now = entry.measurement.environment
+        then = entry.baseline.environment if entry.baseline else None
         table = [["fact", *["baseline"] * bool(then), "this run", *[""] * bool(then)]]
         for name in (field.name for field in dataclasses.fields(Environment)):
             values = [_value(getattr(side, name)) for side in (then, now) if side]
@@ -84,9 +86,10 @@ def _trade_off(results: Sequence[Result], entries: Sequence[Entry]) -> charts.Ch
     return charts.trade_off([(v, medians[v], f[name] * factor) for v, f in scored.items() if name in f], measure)
 
 
-def render(sheets: Sequence[Sheet]) -> str:
+def render(sheets: Sequence[LoadedRun]) -> str:
     sheet = sheets[-1]
-    results, suites = sheet.run.results, []
+    results = sheet.run.results
+    suites = []
     for name, own in tables.by_suite(results).items():
         entries = [entry for entry in sheet.entries if entry.place.suite == name]
         failing = {result.variant for result in own if result.outcome == "failed"}

@@ -7,7 +7,7 @@ from typing import Sequence
 
 from . import tables
 from .history import histories
-from .sheet import Sheet
+from .runs import LoadedRun
 
 _MOST_FAILURES = 50  # GitHub cuts a summary off at 1 MB
 
@@ -28,7 +28,7 @@ def _block(words: str) -> list[str]:
     return [f"{fence}text", words, fence, ""]
 
 
-def render(sheets: Sequence[Sheet]) -> str:
+def render(sheets: Sequence[LoadedRun]) -> str:
     run = sheets[-1].run
     text = [f"# {tables.verdict(run.results)}", "", *(f"- {_text(line)}" for line in run.header)]
     text += [f"- {tables.counts(run.results)}", ""]

@@ -8,11 +8,11 @@ from typing import Sequence
 
 from ..checks.verdict import counted
 from ..files import shown
+from ..machines.progress import Work
 from ..records.accept import Acceptance
 from ..records.measurement import Result
 from . import tables
 
-_WORK = ("downloads", "factory runs", "conversions", "calibrations", "references", "uploads", "builds")
 _MOST_REMARKS = 12
 
 
@@ -41,8 +41,8 @@ def summary(results: Sequence[Result], strict: bool) -> list[str]:
     return text + ["warning: no engine was checked in this session"] * (not tables.checked(results))
 
 
-def work_line(work: Counter[str]) -> str:
-    done = [counted(work[name], name[:-1]) for name in _WORK if work[name]]
+def work_line(work: Counter[Work]) -> str:
+    done = [counted(work[name], name) for name in Work if work[name]]
     return f"work: {', '.join(done) or 'nothing was converted, calibrated or built, and no reference computed'}"
 
 

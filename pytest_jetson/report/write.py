@@ -24,7 +24,7 @@ def write_report(
     modes: Sequence[str] = (),
 ) -> None:
     from . import html, markdown
-    from .sheet import read_sheet
+    from .runs import read_sheet
 
     sheets = sorted(
         (read_sheet(store, run, baselines, module, modes) for store, run in runs), key=lambda sheet: sheet.when

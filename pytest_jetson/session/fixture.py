@@ -21,7 +21,8 @@ from ..records.measurement import Environment, Measurement, Result
 from ..records.store import pack, unpack
 from ..suite.load import load
 from ..suite.suite import Suite
-from ..worker.protocol import Arrays, digest, digest_arrays
+from ..worker.digests import digest, digest_arrays
+from ..worker.frames import Arrays
 from .discovery import in_suite_folder
 
 if TYPE_CHECKING:
@@ -38,7 +39,8 @@ class Engine:
     """One variant's engine."""
 
     def __init__(self, owner: Jetson, trial: Trial) -> None:
-        self._owner, self._trial = owner, trial
+        self._owner = owner
+        self._trial = trial
         self._runner: Runner | None = None
         self.variant = trial.variant.id
 
@@ -94,7 +96,9 @@ class Jetson:
     """`device`, `live` and `facts` describe the device; `engine` gives a variant's engine."""
 
     def __init__(self, state: State, node: pytest.Item, open: contextlib.ExitStack) -> None:
-        self._state, self._node, self._open = state, node, open
+        self._state = state
+        self._node = node
+        self._open = open
         self.device = state.bench.device.module
         self.live = state.bench.live
 
@@ -139,7 +143,8 @@ class Jetson:
         return Engine(self, trial)
 
     def _suite(self, wanted: str | os.PathLike[str]) -> Suite:
-        state, config = self._state, self._state.config
+        state = self._state
+        config = self._state.config
         if str(wanted).lower().endswith(".toml"):
             paths = [
                 path

@@ -46,7 +46,8 @@ class SuiteFile(pytest.File):
             return
         except JetsonError as error:
             raise self.CollectError(str(error)) from None
-        suite, module = self.suite, bench.device.module
+        suite = self.suite
+        module = bench.device.module
         self.held_back = (
             suite.document.heavy and bench.live and not state.heavy and not self.session.isinitpath(self.path)
         )
@@ -73,7 +74,11 @@ class SuiteFile(pytest.File):
         body = _with_benchmark if clock else _plain
         item: SuiteItem = SuiteItem.from_parent(self, name=name, callobj=body, fixtureinfo=self._fixtures.get(body))
         self._fixtures[body] = getattr(item, "_fixtureinfo", None)  # resolved once, as for a parametrized test
-        item.file, item.jetson_check, item.variant, item.judge, item.clock = self, check, variant, judge, clock
+        item.file = self
+        item.jetson_check = check
+        item.variant = variant
+        item.judge = judge
+        item.clock = clock
         item.add_marker(pytest.mark.jetson(check=check, suite=self.suite.name, **(variant.axes if variant else {})))
         if check in ("latency", "search"):
             item.add_marker(pytest.mark.jetson_hardware)
@@ -135,10 +140,13 @@ class SuiteItem(pytest.Function):
             return Verdict("failed", f"{error.filename or 'a file'}: {error.strerror or error}", kind="broken")
 
     def runtest(self) -> None:
-        check, trial, state = self.jetson_check, self.trial, self.file.state
+        check = self.jetson_check
+        trial = self.trial
+        state = self.file.state
         own = None if self.judge else trial
         verdict = self._verdict(trial)
-        outcome, settled = verdict.outcome, vars(own) if own else {}
+        outcome = verdict.outcome
+        settled = vars(own) if own else {}
         if self.clock:
             known = own.known if own and outcome != "skipped" else None
             feed(self.funcargs["benchmark"], self.clock, known)
@@ -148,7 +156,8 @@ class SuiteItem(pytest.Function):
             if verdict.failed and verdict.kind != "broken" and (verdict.kind != "build" or check == "build"):
                 outcome = "xfailed"
             elif outcome == "passed":
-                outcome, verdict.key = "failed", ("xfail", check)
+                outcome = "failed"
+                verdict.key = ("xfail", check)
                 verdict.headline = (
                     f"[XPASS(strict)] it passes, though it is expected to fail: {excuse}; remove the xfail"
                 )
@@ -157,7 +166,8 @@ class SuiteItem(pytest.Function):
         if verdict.kind in ("regressed", "drift"):
             verdict.details.append(("to accept", state.accept_command(shlex.quote(f"{shown(self.path)}::{self.name}"))))
         result = self.record(outcome, "\n".join([verdict.headline, *lines(verdict.details)]))
-        result.figure, result.advice = verdict.figure, verdict.advice
+        result.figure = verdict.figure
+        result.advice = verdict.advice
         if outcome != "skipped" and check != "model":
             result.source = trial.source(check) if trial else "measured" if state.bench.live else "replayed"
             result.figures = own.figures(check) if own else {}

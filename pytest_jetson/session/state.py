@@ -19,6 +19,7 @@ from ..errors import JetsonError, UsageError
 from ..files import shown, write_atomically
 from ..judge.bench import Bench
 from ..judge.options import Options
+from ..machines.progress import Work
 from ..records.accept import Acceptance, accept
 from ..records.measurement import Result, Run
 from ..report import terminal
@@ -33,15 +34,18 @@ class State:
     FIXTURE_RESULT = pytest.StashKey[Result]()
 
     def __init__(self, config: pytest.Config, stamp: str, device_is_taken: bool) -> None:
-        self.config, self._stamp, self._device_is_taken = config, stamp, device_is_taken
-        self.strict, self.heavy = config.getoption("jetson_strict"), config.getoption("jetson_heavy")
+        self.config = config
+        self._stamp = stamp
+        self._device_is_taken = device_is_taken
+        self.strict = config.getoption("jetson_strict")
+        self.heavy = config.getoption("jetson_heavy")
         self.is_worker = hasattr(config, "workerinput")
         self.suites: dict[str, Suite] = {}
         self.passed_over: list[Path] = []
         self.usage_error: UsageError | None = None
         self._started = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
         self._results: list[Result] = []
-        self._work: Counter[str] = Counter()
+        self._work: Counter[Work] = Counter()
         self._header: list[str] | None = None
         self._header_was_shown = False
         self._accepted: Acceptance | None = None
@@ -58,7 +62,8 @@ class State:
         raise UsageError(f"{name}: found {self.config.getini(name)!r}; write a number")
 
     def _options(self) -> Options:
-        config, option = self.config, self.config.option
+        config = self.config
+        option = self.config.option
         baselines = self._path(option.jetson_baselines or str(config.rootpath / config.getini("jetson_baselines")))
         return Options(
             root=config.rootpath,
@@ -89,8 +94,8 @@ class State:
         self.config.add_cleanup(bench.close)
         if bench.live and not self.is_worker and not self.config.getoption("collectonly"):
             bench.clear_run()
-            if bench.workshop.launcher.problem:
-                raise UsageError(bench.workshop.launcher.problem)
+            if bench.workspace.launcher.problem:
+                raise UsageError(bench.workspace.launcher.problem)
         return bench
 
     def start(self) -> Bench:
@@ -139,7 +144,9 @@ class State:
             return None
         try:
             problem = (
-                (bench.machine_for(suite.name) if suite else bench.machines[0]).survey(bench.device.backend).problem
+                (bench.machine_for(suite.name) if suite else bench.machines[0])
+                .capabilities(bench.device.backend)
+                .problem
             )
         except JetsonError as error:
             return str(error)
@@ -217,7 +224,10 @@ class State:
                 return report
             result = found if found.outcome == "unchecked" else dataclasses.replace(found, outcome=report.outcome)
         work = self.bench.progress.work
-        report.jetson = {"result": dict(vars(result)), "work": dict(work - self._work) if self.is_worker else {}}
+        report.jetson = {
+            "result": dict(vars(result)),
+            "work": {str(k): n for k, n in (work - self._work).items()} if self.is_worker else {},
+        }
         self._work = Counter(work) if self.is_worker else self._work
         return report
 
@@ -225,7 +235,7 @@ class State:
         carried = getattr(report, "jetson", None)
         if carried and not self.is_worker:
             self._results.append(Result(**carried["result"]))
-            self._work.update(carried["work"])
+            self._work.update({Work(name): count for name, count in carried["work"].items()})
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_benchmark_update_machine_info(self, machine_info: dict[str, Any]) -> None:
@@ -266,7 +276,8 @@ class State:
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
     def _next(self) -> str:
-        bench, results = self.bench, self._results
+        bench = self.bench
+        results = self._results
         targets = shlex.join(self.config.args) if self.config.args_source == pytest.Config.ArgsSource.ARGS else ""
         where = "   (on the board)" * bench.device.is_jetson
         failed = next((result for result in results if result.outcome == "failed"), None)

@@ -54,7 +54,8 @@ class _Scanner:
             while self.peek() not in (",", "]", "}", "\n"):
                 self.tokens.pop()
             return
-        is_list, index = self.tokens.pop()[0] == "[", 0
+        is_list = self.tokens.pop()[0] == "["
+        index = 0
         while not self.take("]", "}"):
             if self.take(",", "\n"):
                 continue
@@ -74,7 +75,8 @@ class _Scanner:
                 self.pair(table)
                 continue
             appends = self.take("[")
-            names, table = self.names(), ()
+            names = self.names()
+            table = ()
             for position, name in enumerate(names, 1):
                 table = (*table, name)
                 if appends and position == len(names):

@@ -82,15 +82,20 @@ def l4t() -> str | None:
     return answer("dpkg-query", database, "-W", "-f=${Version}", "nvidia-l4t-core").split("-")[0] or None
 
 
-def power_mode() -> str | None:
-    """By name: the same number means different modes on different modules."""
-    status = re.search(r"pmode:(\d+)", text("/var/lib/nvpmodel/status") or "")
+def power_modes() -> dict[int, str]:
+    """The modes that nvpmodel offers here, by their numbers."""
     # `nvpmodel -f` switches to another table of modes, and leaves its path here.
     table = text("/var/lib/nvpmodel/conf_file_path") or "/etc/nvpmodel.conf"
     modes = re.findall(r"(?m)^\s*<\s*POWER_MODEL\s+ID=(\d+)\s+NAME=([^\s>]+)", text(table) or "")
-    for mode, name in modes:
-        if status and int(mode) == int(status[1]):
-            return str(name)
+    return {int(mode): name for mode, name in modes}
+
+
+def power_mode() -> str | None:
+    """By name: the same number means different modes on different modules."""
+    status = re.search(r"pmode:(\d+)", text("/var/lib/nvpmodel/status") or "")
+    modes = power_modes()
+    if status and int(status[1]) in modes:
+        return modes[int(status[1])]
     told = re.search(r"NV Power Mode: *(\S+)", answer(rooted("/usr/sbin/nvpmodel"), "-q"))
     return told[1] if told else None
 

@@ -7,10 +7,14 @@ import re
 from importlib import metadata
 from typing import Any
 
-from .protocol import Arrays, Job, WorkerError, usable_cores
+from .cpu_lists import usable_cores
+from .frames import Arrays
+from .messages import Job, Timed
+from .protocol import Fault, WorkerError
+from .readings import Environment, Round
 
 
-def facts() -> dict[str, Any]:
+def environment() -> Environment:
     try:
         with open("/proc/cpuinfo") as file:
             name = re.search(r"(?m)^model name\s*:\s*(.+)", file.read())
@@ -22,7 +26,7 @@ def facts() -> dict[str, Any]:
         import onnxruntime
 
         version = onnxruntime.__version__
-    return {"module": "cpu", "power_mode": name[1] if name else platform.machine(), "onnxruntime": version}
+    return Environment("cpu", name[1] if name else platform.machine(), onnxruntime=version)
 
 
 def session(graph: str, optimise: bool, threads: int | None = None) -> Any:
@@ -44,7 +48,7 @@ def session(graph: str, optimise: bool, threads: int | None = None) -> Any:
             reason = (
                 f"its opset is too new for {onnxruntime.__version__}; export it at opset 17, as JetPack 5 needs too"
             )
-        raise WorkerError(f"ONNX Runtime cannot load the model: {reason}") from None
+        raise WorkerError(f"ONNX Runtime cannot load the model: {reason}", Fault.UNLOADABLE) from None
 
 
 def run(runtime: Any, inputs: Arrays) -> Arrays:
@@ -67,7 +71,7 @@ class CpuEngine:
         return run(self._runtime, inputs)
 
 
-def time_round(job: Job, inputs: Arrays, round_s: float) -> dict[str, Any]:
+def time_round(job: Job, inputs: Arrays, round_s: float) -> Timed:
     """On one thread, which other work on the machine disturbs least."""
     from . import timing
 
@@ -75,4 +79,4 @@ def time_round(job: Job, inputs: Arrays, round_s: float) -> dict[str, Any]:
     run(runtime, inputs)
     queries = timing.cpu_queries(lambda: runtime.run(None, inputs))
     timing.warm_up(queries, round_s, most_windows=timing.STEADY_WINDOWS)
-    return {"round": timing.summarise(timing.take(queries, round_s)), "method": {"tool": "ONNX Runtime"}}
+    return Timed(Round(**timing.summarise(timing.take(queries, round_s))), {"tool": "ONNX Runtime"})

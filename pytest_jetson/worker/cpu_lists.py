@@ -1,7 +1,8 @@
-"""The kernel's way to write a set of CPU cores, such as `0-3,8`."""
+"""CPU cores: how many we may use, and the kernel's way to write a set of them, such as `0-3,8`."""
 
 from __future__ import annotations
 
+import os
 import re
 from typing import Iterable
 
@@ -19,3 +20,10 @@ def cpu_ranges(cpus: Iterable[int]) -> str:
         else:
             spans.append([cpu])
     return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)
+
+
+def usable_cores() -> int:
+    """At most eight, beyond which one model gains little."""
+    if hasattr(os, "sched_getaffinity"):
+        return min(len(os.sched_getaffinity(0)), 8)
+    return min(os.cpu_count() or 1, 8)

@@ -41,8 +41,11 @@ _SIGNATURES: dict[str, list[Any]] = {
     "cudaGraphDestroy": [c_void_p],
     "cudaGraphExecDestroy": [c_void_p],
 }
-_SM_COUNT, _MAJOR, _MINOR = 16, 75, 76
-_TO_DEVICE, _TO_HOST = 1, 2
+_SM_COUNT = 16
+_MAJOR = 75
+_MINOR = 76
+_TO_DEVICE = 1
+_TO_HOST = 2
 _NON_BLOCKING = _THREAD_LOCAL = 1
 POISON = 0xFF  # NaN in every float type
 
@@ -109,7 +112,8 @@ class Cuda:
         }
 
     def free_bytes(self) -> int:
-        free, total = c_size_t(), c_size_t()
+        free = c_size_t()
+        total = c_size_t()
         self.call("cudaMemGetInfo", byref(free), byref(total))
         return free.value
 

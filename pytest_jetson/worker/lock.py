@@ -7,13 +7,15 @@ import fcntl
 import os
 from typing import Callable, Iterator
 
+WAITING = "another job has the hardware"
 
-def _ignore(event: str, text: str) -> None:
+
+def _ignore(waiting: bool) -> None:
     pass
 
 
 @contextlib.contextmanager
-def hold(path: str, shared: bool = False, tell: Callable[[str, str], None] = _ignore) -> Iterator[None]:
+def hold(path: str, shared: bool = False, tell_waiting: Callable[[bool], None] = _ignore) -> Iterator[None]:
     """Lock a file without writing to it, so that every user of the machine can share the one file."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
@@ -26,9 +28,9 @@ def hold(path: str, shared: bool = False, tell: Callable[[str, str], None] = _ig
         try:
             fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
         except BlockingIOError:
-            tell("waiting", "another job has the hardware")
+            tell_waiting(True)
             fcntl.flock(descriptor, mode)
-            tell("working", "")
+            tell_waiting(False)
         yield
     finally:
         os.close(descriptor)

@@ -9,6 +9,7 @@ from statistics import fmean, median
 from typing import Any
 
 from . import board
+from .readings import Sensors
 from .sysfs import find, number, text
 
 # Each read of a rail is an I2C transfer, so not much more often than this.
@@ -55,7 +56,8 @@ def power_lag_s() -> float:
 
 
 def _watts(first: str, second: str | None) -> float | None:
-    value, factor = number(first), number(second) if second else 1000
+    value = number(first)
+    factor = number(second) if second else 1000
     return None if value is None or factor is None else value * factor / 1e6
 
 
@@ -153,8 +155,8 @@ class Sampler:
         new_events = None if events is None or self._events is None else events - self._events
         return {**self._figures(), "overcurrent_events": new_events}
 
-    def glance(self) -> dict[str, Any]:
-        """Every sensor of a board that we leave idle, for `doctor`. Loads are shares of 1."""
+    def glance(self) -> Sensors:
+        """Every sensor of a board that we leave idle, for `doctor`."""
         before = _cpu_ticks()
         for _ in range(_GLANCE_SAMPLES):
             self._sample()
@@ -167,15 +169,15 @@ class Sampler:
         if before and after and after[0] > before[0]:
             cpu_load = 1 - (after[1] - before[1]) / (after[0] - before[0])
         awake = awake_dla_cores()
-        return {
+        return Sensors(
             **self._figures(),
-            "gpu_load": fmean(loads) / 1000 if loads else None,
-            "cpu_load": cpu_load,
-            "cpus_online": board.cpus("online"),
-            "cpus_present": board.cpus("present"),
-            "temperatures_c": self._temperatures(),
-            "throttling": self._throttling(),
-            "overcurrent_events": _overcurrent_events(),
-            "awake_dla_cores": None if awake is None else sorted(awake),
-            "has_power_monitor": bool(_power_monitors() or self._rails),
-        }
+            gpu_load=fmean(loads) / 1000 if loads else None,
+            cpu_load=cpu_load,
+            cpus_online=board.cpus("online"),
+            cpus_present=board.cpus("present"),
+            temperatures_c=self._temperatures(),
+            throttling=self._throttling(),
+            overcurrent_events=_overcurrent_events(),
+            awake_dla_cores=None if awake is None else sorted(awake),
+            has_power_monitor=bool(_power_monitors() or self._rails),
+        )

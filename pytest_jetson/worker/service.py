@@ -1,4 +1,4 @@
-"""The requests that a worker answers. Heavy imports wait until a request needs them."""
+"""The worker's answers. Heavy imports wait until a request needs them."""
 
 from __future__ import annotations
 
@@ -9,24 +9,43 @@ import os
 import platform
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ContextManager, NoReturn
+from typing import TYPE_CHECKING, ContextManager, NoReturn
 
-from . import board, cpu
+from . import board, codec, cpu, messages
 from .cache import Cache
+from .channel import Channel
+from .frames import Arrays, join_batches, read_batches, split_batches, write_frame
 from .lock import hold
-from .protocol import Arrays, Channel, Job, Message, WorkerError, join_batches, read_batches, split_batches, write_frame
+from .messages import Backend, Job
+from .protocol import Done, Fault, WorkerError
+from .readings import BoardState, Environment, Sensors
 from .sensors import Sampler, power_lag_s
 from .sysfs import noting_reads, rooted
 
 if TYPE_CHECKING:
-    from .trt_backend import Backend
+    from .trt_backend import TrtBackend
     from .trt_run import TrtEngine
 
 
 def _cache_root() -> str:
     user = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.environ.get("PYTEST_JETSON_CACHE") or os.path.join(user, "pytest-jetson")
+
+
+def _environment() -> Environment:
+    """The module is empty where it is unknown."""
+    facts = board.facts() if board.is_jetson() else {}
+    facts["module"] = facts.get("module") or ""
+    return Environment(python=platform.python_version(), **facts)
+
+
+def _pythons() -> list[str]:
+    folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
+    on_path = [shutil.which("python3", path=folder) for folder in folders]
+    found = [getattr(sys, "_base_executable", None), *on_path, "/usr/bin/python3"]
+    return [python for python in dict.fromkeys(found) if python and python != sys.executable]
 
 
 class Service:
@@ -37,173 +56,183 @@ class Service:
         self._upload: Path | None = None
 
     @functools.cached_property
-    def _backend(self) -> Backend:
+    def _backend(self) -> TrtBackend:
         try:
-            from .trt_backend import Backend
+            from .trt_backend import TrtBackend
         except ImportError as error:
-            raise WorkerError(f"numpy does not load: {error}; run: sudo apt install python3-numpy", "absent") from None
-        return Backend(self.cache)
+            problem = f"numpy does not load: {error}; run: sudo apt install python3-numpy"
+            raise WorkerError(problem, Fault.NO_RUNTIME) from None
+        return TrtBackend(self.cache)
 
     def _hardware(self, shared: bool = False) -> ContextManager[None]:
         """Builds and timings have the board alone. Inference for accuracy only stays out of their way."""
-        return hold(board.lock_path(), shared, self.channel.tell)
+        return hold(board.lock_path(), shared, self.channel.tell_waiting)
 
-    def identify(self) -> Message:
-        jetson = board.is_jetson()
-        return {
-            "jetson": jetson,
-            "gpu": any(glob.glob(glob.escape(rooted("/dev")) + name) for name in ("/nvidia[0-9]*", "/dxg")),
-            "environment": {**(board.facts() if jetson else {}), "python": platform.python_version()},
-            "lock": board.lock_path(),
-            "cache": str(self.cache.root),
-            "pythons": [getattr(sys, "_base_executable", None), *_on_path("python3"), "/usr/bin/python3"],
-            "python": sys.executable,
-        }
+    def identify(self, request: messages.Identify) -> messages.MachineFacts:
+        return messages.MachineFacts(
+            is_jetson=board.is_jetson(),
+            has_gpu=any(glob.glob(glob.escape(rooted("/dev")) + name) for name in ("/nvidia[0-9]*", "/dxg")),
+            environment=_environment(),
+            power_modes=list(board.power_modes().values()),
+            lock=board.lock_path(),
+            cache=str(self.cache.root),
+            python=sys.executable,
+            other_pythons=_pythons(),
+        )
 
-    def glance(self) -> Message:
-        """The sensors. It takes no lock: another session's load is what it is meant to see."""
+    def glance(self, request: messages.Glance) -> Sensors:
+        # It takes no lock: another session's load is what it is meant to see.
         return Sampler().glance()
 
-    def board_files(self) -> Message:
-        """Every file that the facts and the sensors come from, as Latin-1, which carries any bytes."""
+    def read_board_files(self, request: messages.ReadBoardFiles) -> messages.BoardFiles:
         with noting_reads() as files:
             board.facts()
             Sampler().glance()
             power_lag_s()
-        return {"files": {path: content.decode("latin-1") for path, content in files.items()}}
+        return messages.BoardFiles({path: content.decode("latin-1") for path, content in files.items()})
 
-    def probe(self, backend: str) -> Message:
-        if backend == "cpu":
-            return {"environment": cpu.facts(), "offers": {}}
+    def probe(self, request: messages.Probe) -> messages.Capabilities:
+        if request.backend is Backend.CPU:
+            return messages.Capabilities(cpu.environment())
         with self._hardware(shared=True):
-            facts = self._backend.facts
+            environment = replace(_environment(), **self._backend.facts)
         if not board.is_jetson():
-            facts = {**facts, "module": "cuda", "power_mode": facts["gpu"]}
-        elif not board.module():
-            facts = {**facts, "module": board.FAMILY_BY_CAPABILITY.get(facts["compute_capability"])}
-        return {"environment": facts, "offers": self._backend.api.offers()}
+            environment.module = "cuda"
+            environment.power_mode = environment.gpu
+        elif not environment.module:
+            environment.module = board.FAMILY_BY_CAPABILITY.get(environment.compute_capability or 0, "")
+        api = self._backend.api
+        return messages.Capabilities(environment, api.weakly_typed, api.has_strong_types)
 
-    def find(self, key: str) -> Message:
-        folder = self.cache.find("blobs", key)
-        return {"folder": str(folder) if folder else None}
+    def find(self, request: messages.Find) -> messages.Upload:
+        folder = self.cache.find("blobs", request.key)
+        return messages.Upload(str(folder) if folder else None)
 
-    def put(self, key: str, name: str, last: bool, arrays: Arrays) -> Message:
-        """One piece of one file. The last piece of the last file makes the entry appear."""
-        self._upload = self._upload or self.cache.partial("blobs", key)
-        with (self._upload / os.path.basename(name)).open("ab") as file:
-            file.write(arrays["piece"].data)
-        if last:
-            self.cache.publish(self._upload, key, replace=False)
-            self._upload = None
-        return self.find(key)
+    def put(self, request: messages.Put) -> messages.Upload:
+        with self.cache.writing():
+            self._upload = self._upload or self.cache.partial("blobs", request.key)
+            with (self._upload / os.path.basename(request.name)).open("ab") as file:
+                file.write(request.arrays["piece"].data)
+            if not request.last:
+                return messages.Upload(None)
+            folder = self.cache.publish(self._upload, request.key, replace=False)
+        self._upload = None
+        return messages.Upload(str(folder))
 
-    def build(self, job: Message, again: bool, limit_gb: float) -> Message:
-        task = Job(**job)
-        with self._hardware():
-            folder = None if again else self._backend.cached(task)
-            fresh = folder is None
-            folder = folder or self._backend.build(task, again)
-            facts = json.loads((folder / "facts.json").read_text())
-            if fresh:
-                self.cache.trim(("engines", "timings"), limit_gb * 1e9, keep=folder)
-                self.cache.trim(("blobs",), limit_gb * 1e9, spare_s=3600)
-        return {**facts, "fresh": fresh, "folder": str(folder)}
-
-    def load(self, job: Message) -> None:
-        task = Job(**job)
-        with self._hardware(shared=True):
-            self._engine = cpu.CpuEngine(task) if task.backend == "cpu" else self._backend.load(task)
-
-    def keep(self, key: str, arrays: Arrays) -> None:
-        """Hold a batch, so that it crosses the network once."""
-
+    def keep(self, request: messages.Keep) -> Done:
         def make(folder: Path) -> None:
             with (folder / "batch").open("wb") as file:
-                write_frame(file, {}, arrays)
+                write_frame(file, {}, request.arrays)
 
-        self.cache.entry("blobs", key, make)
+        self.cache.entry("blobs", request.key, make)
+        return Done()
 
-    def _batch(self, key: str | None, arrays: Arrays | None) -> Arrays:
+    def _inputs(self, key: str | None, arrays: Arrays) -> Arrays:
         if not key:
-            return arrays or {}
+            return arrays
         folder = self.cache.find("blobs", key)
         if not folder:
-            raise WorkerError("the batch is not on the board", "missing")
+            raise WorkerError("the batch is not on the board", Fault.NO_BATCH)
         return next(read_batches(folder / "batch"))
 
-    def infer(self, batch: str | None = None, arrays: Arrays | None = None) -> tuple[Message, Arrays]:
+    def build(self, request: messages.Build) -> messages.Built:
+        with self._hardware():
+            cached = None if request.again else self._backend.cached(request.job)
+            folder = cached or self._backend.build(request.job, request.again)
+            built = codec.decode(messages.Built, json.loads((folder / "facts.json").read_text()))
+            if not cached:
+                self.cache.trim(("engines", "timings"), request.limit_gb * 1e9, keep=folder)
+                self.cache.trim(("blobs",), request.limit_gb * 1e9, spare_s=3600)
+        return replace(built, fresh=not cached, folder=str(folder))
+
+    def load(self, request: messages.Load) -> Done:
+        with self._hardware(shared=True):
+            if request.job.backend is Backend.CPU:
+                self._engine = cpu.CpuEngine(request.job)
+            else:
+                self._engine = self._backend.load(request.job)
+        return Done()
+
+    def infer(self, request: messages.Infer) -> messages.Outputs:
         assert self._engine is not None
         with self._hardware(shared=True):
-            return {}, self._engine.infer(self._batch(batch, arrays))
+            return messages.Outputs(self._engine.infer(self._inputs(request.batch, request.arrays)))
 
-    def infer_each(self, arrays: Arrays) -> tuple[Message, Arrays]:
+    def infer_each(self, request: messages.InferEach) -> messages.Outputs:
         from concurrent.futures import ThreadPoolExecutor
 
         assert isinstance(self._engine, cpu.CpuEngine)
-        batches = split_batches(arrays)
+        batches = split_batches(request.arrays)
         with self._hardware(shared=True), ThreadPoolExecutor(len(batches)) as pool:
-            return {}, join_batches(list(pool.map(self._engine.infer, batches)))
+            return messages.Outputs(join_batches(list(pool.map(self._engine.infer, batches))))
 
     def _ready(self, job: Job, inputs: Arrays) -> TrtEngine:
         engine = self._backend.load(job)
         engine.feed(inputs)
         return engine
 
-    def time(
-        self, job: Message, round_s: float, graph: bool, batch: str | None = None, arrays: Arrays | None = None
-    ) -> Message:
-        task, inputs = Job(**job), self._batch(batch, arrays)
+    def time(self, request: messages.Time) -> messages.Timed:
+        inputs = self._inputs(request.batch, request.arrays)
         with self._hardware():
-            if task.backend == "cpu":
-                return cpu.time_round(task, inputs, round_s)
+            if request.job.backend is Backend.CPU:
+                return cpu.time_round(request.job, inputs, request.round_s)
             from .trt_time import time_round
 
-            state = board.state() if board.is_jetson() else {}
-            return {**time_round(self._ready(task, inputs), round_s, graph), "state": state}
+            state = BoardState(**board.state()) if board.is_jetson() else None
+            timed = time_round(self._ready(request.job, inputs), request.round_s, request.graph)
+        return replace(timed, state=state)
 
-    def together(
-        self,
-        jobs: list[Message],
-        round_s: float,
-        graphs: list[bool],
-        batch: str | None = None,
-        arrays: Arrays | None = None,
-    ) -> Message:
+    def time_together(self, request: messages.TimeTogether) -> messages.TimedTogether:
         from .trt_time import time_round, time_together
 
-        batches = split_batches(self._batch(batch, arrays))
+        batches = split_batches(self._inputs(request.batch, request.arrays))
         with self._hardware():
-            engines = [self._ready(Job(**job), inputs) for job, inputs in zip(jobs, batches)]
-            alone = [time_round(engine, round_s, graph) for engine, graph in zip(engines, graphs)]
-            return {"alone": alone, "together": time_together(engines, round_s, graphs)}
+            engines = [self._ready(job, inputs) for job, inputs in zip(request.jobs, batches)]
+            alone = [time_round(engine, request.round_s, graph) for engine, graph in zip(engines, request.graphs)]
+            return messages.TimedTogether(alone, time_together(engines, request.round_s, request.graphs))
 
-    def profile(self, job: Message, batch: str | None = None, arrays: Arrays | None = None) -> Message:
+    def profile(self, request: messages.Profile) -> messages.LayerTimes:
         from . import timing
         from .cuda import phase
 
-        inputs = self._batch(batch, arrays)
+        inputs = self._inputs(request.batch, request.arrays)
         with self._hardware(), phase("profile"):
-            engine = self._ready(Job(**job), inputs)
+            engine = self._ready(request.job, inputs)
             timing.warm_up(timing.gpu_queries(engine.stream, engine.enqueue), 1.0, 25)
             engine.stream.synchronize()
-            return {"rows": engine.profile()}
+            rows = engine.profile()
+        return messages.LayerTimes([name for name, _ in rows], [ms for _, ms in rows])
 
-    def wake(self, job: Message, batch: str | None = None, arrays: Arrays | None = None) -> Message:
-        inputs = self._batch(batch, arrays)
+    def wake(self, request: messages.Wake) -> messages.Woken:
+        inputs = self._inputs(request.batch, request.arrays)
         with self._hardware():
-            return {"cores": self._backend.woken_cores(Job(**job), inputs)}
+            return messages.Woken(self._backend.woken_cores(request.job, inputs))
 
-    def trtexec(self, job: Message) -> Message:
+    def trtexec(self, request: messages.Trtexec) -> messages.Printed:
         with self._hardware():
-            return {"log": self._backend.trtexec(Job(**job))}
-
-
-def _on_path(program: str) -> list[str | None]:
-    return [shutil.which(program, path=folder) for folder in os.get_exec_path() if os.path.isabs(folder)]
+            return messages.Printed(self._backend.trtexec(request.job))
 
 
 def main() -> NoReturn:
     service = Service(Channel())
-    handlers: dict[str, Any] = {name: getattr(service, name) for name in vars(Service) if name[0] != "_"}
-    service.channel.serve(handlers)
+    service.channel.serve(
+        {
+            messages.Identify: service.identify,
+            messages.Glance: service.glance,
+            messages.ReadBoardFiles: service.read_board_files,
+            messages.Probe: service.probe,
+            messages.Find: service.find,
+            messages.Put: service.put,
+            messages.Keep: service.keep,
+            messages.Build: service.build,
+            messages.Load: service.load,
+            messages.Infer: service.infer,
+            messages.InferEach: service.infer_each,
+            messages.Time: service.time,
+            messages.TimeTogether: service.time_together,
+            messages.Profile: service.profile,
+            messages.Wake: service.wake,
+            messages.Trtexec: service.trtexec,
+        }
+    )
     os._exit(0)  # TensorRT and ONNX Runtime can both crash while they unload

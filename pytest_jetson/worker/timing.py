@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any, Callable, Iterator, NamedTuple
 
 from .cuda import Stream
-from .protocol import CLOCK_TICK_MS, distribution, rounded
+from .readings import CLOCK_TICK_MS, distribution, rounded
 
 MIN_QUERIES = 10
 MAX_QUERIES = 200_000
@@ -53,7 +53,8 @@ def cpu_queries(run: Callable[[], object]) -> Iterator[Query]:
 
 
 def take(queries: Iterator[Query], seconds: float, least: int = MIN_QUERIES) -> list[Query]:
-    taken, spent_ms = [], 0.0
+    taken = []
+    spent_ms = 0.0
     for query in queries:
         taken.append(query)
         spent_ms += query.period_ms

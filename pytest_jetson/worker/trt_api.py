@@ -12,7 +12,7 @@ import sys
 import warnings
 from typing import Any
 
-from .protocol import WorkerError
+from .protocol import Fault, WorkerError
 
 _TAGS = "EEWIV"
 _VERBOSE_WORTH_KEEPING = re.compile(r"Layers Running on|\[DlaLayer\]|\[GpuLayer\]|\(Sparsity\)")
@@ -25,7 +25,7 @@ def _import(allow_rtx: bool) -> Any:
         except Exception as error:
             if not (isinstance(error, ModuleNotFoundError) and error.name == name):
                 raise WorkerError(f"TensorRT does not load: {type(error).__name__}: {error}") from None
-    raise WorkerError("TensorRT does not load: No module named 'tensorrt'", "absent")
+    raise WorkerError("TensorRT does not load: No module named 'tensorrt'", Fault.NO_RUNTIME)
 
 
 class Api:
@@ -54,9 +54,9 @@ class Api:
     def weakly_typed(self) -> bool:
         return hasattr(self.trt.BuilderFlag, "FP16")
 
-    def offers(self) -> dict[str, bool]:
-        strong = hasattr(self.trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED") or not self.weakly_typed
-        return {"flags": self.weakly_typed, "bf16": strong, "fp8": strong}
+    @property
+    def has_strong_types(self) -> bool:
+        return hasattr(self.trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED") or not self.weakly_typed
 
     def failure(self, what: str, since: int = 0) -> WorkerError:
         """TensorRT returns None or False, and gives the reason only to the logger."""

@@ -10,17 +10,21 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import board, trt_build
+from . import board, codec, trt_build
 from .cache import Cache
+from .channel import die_with_parent
 from .cuda import Cuda, Stream, phase
-from .protocol import Arrays, Job, WorkerError, die_with_parent, digest
+from .digests import digest
+from .frames import Arrays
+from .messages import Built, Job
+from .protocol import Fault, WorkerError
 from .sensors import awake_dla_cores
 from .sysfs import rooted
 from .trt_api import Api
 from .trt_run import TrtEngine, read_plan
 
 
-class Backend:
+class TrtBackend:
     def __init__(self, cache: Cache) -> None:
         self.cache = cache
         self.api = Api(allow_rtx=not board.is_jetson())
@@ -42,13 +46,15 @@ class Backend:
         """`again` also ignores the timing cache, which would choose the same kernels."""
 
         def make(folder: Path) -> None:
-            since, began = len(self.api.log), time.monotonic()
+            since = len(self.api.log)
+            began = time.monotonic()
             plan = read_plan(job.engine) if job.engine else self._compile(job, folder, again)
             seconds = None if job.engine else time.monotonic() - began
             (folder / "engine.plan").write_bytes(plan)
-            facts = {"seconds": seconds, "plan_bytes": len(plan), "log": self.api.log[since:]}
-            facts.update(TrtEngine(self.api, job, plan, Stream(self.cuda)).inspect())
-            (folder / "facts.json").write_text(json.dumps(facts))
+            log = self.api.log[since:]
+            engine = TrtEngine(self.api, job, plan, Stream(self.cuda))
+            built = Built(len(plan), engine.working_bytes(), log, engine.inspect(), seconds)
+            (folder / "facts.json").write_text(json.dumps(codec.encode(built)))
 
         return self.cache.entry("engines", digest(job.key, self._stack), make, again)
 
@@ -70,7 +76,7 @@ class Backend:
     def _plan(self, job: Job) -> Path:
         folder = self.cached(job)
         if not folder:
-            raise WorkerError("the engine left the cache, or the board changed, since it was built", "evicted")
+            raise WorkerError("the engine left the cache, or the board changed, since it was built", Fault.EVICTED)
         return folder / "engine.plan"
 
     def load(self, job: Job) -> TrtEngine:
@@ -84,7 +90,8 @@ class Backend:
         before = awake_dla_cores()
         if before is None or job.dla_core in before:
             return None
-        engine, seen = self.load(job), set()
+        engine = self.load(job)
+        seen = set()
         engine.feed(inputs)
         for _ in range(5):
             engine.enqueue()

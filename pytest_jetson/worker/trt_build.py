@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Callable
 
 from .cuda import Stream
-from .protocol import Job, WorkerError
+from .messages import Job
+from .protocol import WorkerError
 from .trt_api import Api
 from .trt_calibrate import Calibration
 from .trt_pin import keep_fp32
@@ -33,7 +34,8 @@ class Built:
 
 def build(api: Api, job: Job, timing_cache: bytes, open_stream: Callable[[], Stream]) -> Built:
     """Only a calibrator needs CUDA from us, so the stream is opened on demand."""
-    trt, since = api.trt, len(api.log)
+    trt = api.trt
+    since = len(api.log)
     api.load_plugins(job.plugins)
     builder = api.create(trt.Builder)
     creation = trt.NetworkDefinitionCreationFlag

@@ -6,7 +6,9 @@ import re
 from typing import Any
 
 from .cuda import Buffer, Stream
-from .protocol import Job, WorkerError, read_batches
+from .frames import read_batches
+from .messages import Job
+from .protocol import WorkerError
 from .trt_api import Api
 
 # TensorRT calibrates in fp32, and reads every other input as that too, even a uint8 or fp16 one.

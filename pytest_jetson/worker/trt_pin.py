@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Collection
 
-from .protocol import Job, WorkerError, onnx_nodes
+from .layer_names import onnx_nodes
+from .messages import Job
+from .protocol import WorkerError
 
 _MADE_UP = ("(Unnamed Layer", "ONNXTRT_")  # how the parser names what the model does not
 

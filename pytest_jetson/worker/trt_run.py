@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from .cuda import Buffer, Stream
-from .protocol import Arrays, Job, WorkerError
+from .frames import Arrays
+from .messages import Job
+from .protocol import WorkerError
 from .trt_api import Api
 
 # Our own table: `trt.nptype` is broken up to 8.5.2 on numpy 1.24.
@@ -50,7 +52,9 @@ class Tensor:
 
 class TrtEngine:
     def __init__(self, api: Api, job: Job, plan: bytes, stream: Stream) -> None:
-        self.api, self.stream, self._since = api, stream, len(api.log)
+        self.api = api
+        self.stream = stream
+        self._since = len(api.log)
         api.load_plugins(job.plugins)
         self._runtime = api.create(api.trt.Runtime)
         if job.dla_core is not None:
@@ -72,15 +76,19 @@ class TrtEngine:
         return result
 
     def _describe(self, index: int) -> Tensor:
-        trt, engine = self.api.trt, self._engine
+        trt = self.api.trt
+        engine = self._engine
         if self._by_name:
             name = engine.get_tensor_name(index)
             is_input = engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT
-            dtype, layout = engine.get_tensor_dtype(name), engine.get_tensor_format(name)
+            dtype = engine.get_tensor_dtype(name)
+            layout = engine.get_tensor_format(name)
             on_host = engine.get_tensor_location(name) == trt.TensorLocation.HOST
         else:
-            name, is_input = engine.get_binding_name(index), engine.binding_is_input(index)
-            dtype, layout = engine.get_binding_dtype(index), engine.get_binding_format(index)
+            name = engine.get_binding_name(index)
+            is_input = engine.binding_is_input(index)
+            dtype = engine.get_binding_dtype(index)
+            layout = engine.get_binding_format(index)
             on_host = engine.is_shape_binding(index) and is_input
         if layout != trt.TensorFormat.LINEAR:
             raise WorkerError(f"tensor {name!r} has the layout {layout.name}; build the engine with linear I/O")
@@ -90,7 +98,8 @@ class TrtEngine:
 
     def _bind(self, shapes: dict[str, list[int]]) -> None:
         """Once: DLA registers the addresses that it is given."""
-        context, names = self._context, [tensor.name for tensor in self._tensors if tensor.is_input]
+        context = self._context
+        names = [tensor.name for tensor in self._tensors if tensor.is_input]
         if sorted(names) != sorted(shapes):
             raise WorkerError(f"the engine takes {', '.join(names)}, but the model takes {', '.join(shapes)}")
         for tensor in (tensor for tensor in self._tensors if tensor.is_input):
@@ -122,7 +131,8 @@ class TrtEngine:
 
     def _allocator(self, tensor: Tensor) -> Any:
         """For an output whose shape depends on the data, such as that of NMS."""
-        trt, stream = self.api.trt, self.stream
+        trt = self.api.trt
+        stream = self.stream
 
         def allocate(size: int) -> int:
             if tensor.buffer is None or tensor.buffer.size < size:
@@ -189,17 +199,21 @@ class TrtEngine:
             outputs[tensor.name] = read(tensor.dtype, tensor.shape)
         return outputs
 
-    def inspect(self) -> dict[str, Any]:
+    def inspect(self) -> str | None:
+        """The inspector's JSON."""
+        inspector = self._engine.create_engine_inspector()
+        if not inspector:
+            return None
+        inspector.execution_context = self._context  # or a dynamic engine's formats read "N/A"
+        text: str | None = inspector.get_engine_information(self.api.trt.LayerInformationFormat.JSON)
+        return text
+
+    def working_bytes(self) -> int:
+        """Activations, and the buffers of inputs and outputs."""
         engine = self._engine
-        inspector = engine.create_engine_inspector()
-        if inspector:
-            inspector.execution_context = self._context  # or a dynamic engine's formats read "N/A"
         newer = hasattr(engine, "device_memory_size_v2")
-        return {
-            "layers": inspector and inspector.get_engine_information(self.api.trt.LayerInformationFormat.JSON),
-            "working_bytes": (engine.device_memory_size_v2 if newer else engine.device_memory_size)
-            + sum(tensor.buffer.size for tensor in self._tensors if tensor.buffer),
-        }
+        activations: int = engine.device_memory_size_v2 if newer else engine.device_memory_size
+        return activations + sum(tensor.buffer.size for tensor in self._tensors if tensor.buffer)
 
     def profile(self) -> list[tuple[str, float]]:
         """Each layer's median time. Profiling slows a run, so this never shares a pass with timing."""

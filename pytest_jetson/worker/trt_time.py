@@ -5,11 +5,12 @@ from __future__ import annotations
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
-from typing import Any, Callable, Iterator
+from typing import Callable, Iterator
 
 from . import timing
 from .cuda import phase
-from .protocol import rounded
+from .messages import Timed
+from .readings import Round, rounded
 from .sensors import Sampler, power_lag_s
 from .trt_run import TrtEngine
 
@@ -29,7 +30,7 @@ def _copy_ms(engine: TrtEngine, copy: Callable[[], None]) -> float:
     return rounded(median(query.compute_ms for query in taken))
 
 
-def time_round(engine: TrtEngine, round_s: float, graph: bool) -> dict[str, Any]:
+def time_round(engine: TrtEngine, round_s: float, graph: bool) -> Timed:
     """Inputs stay on the device while compute is timed; the copies are timed apart, afterwards."""
     queries, method = _queries(engine, graph)
     sampler = Sampler()
@@ -42,10 +43,10 @@ def time_round(engine: TrtEngine, round_s: float, graph: bool) -> dict[str, Any]
     with phase("copies"):
         figures.update(h2d_ms=_copy_ms(engine, engine.upload), d2h_ms=_copy_ms(engine, engine.download))
     figures["latency_ms"] = rounded(figures["h2d_ms"] + figures["median_ms"] + figures["d2h_ms"])
-    return {"round": figures, "method": method}
+    return Timed(Round(**figures), method)
 
 
-def time_together(engines: list[TrtEngine], round_s: float, graphs: list[bool]) -> list[dict[str, Any]]:
+def time_together(engines: list[TrtEngine], round_s: float, graphs: list[bool]) -> list[Timed]:
     """A thread and a stream each, in one process: separate processes would take turns on the GPU.
 
     An engine that is ready or finished keeps running, so every sample is taken under the others' load.
@@ -75,6 +76,6 @@ def time_together(engines: list[TrtEngine], round_s: float, graphs: list[bool]) 
         series = list(pool.map(run, range(len(engines))))
     throttled = sampler.summary()["throttled"]
     return [
-        {"round": {**timing.summarise(taken), "throttled": throttled}, "method": method}
+        Timed(Round(**timing.summarise(taken), throttled=throttled), method)
         for taken, (_, method) in zip(series, prepared)
     ]

@@ -10,12 +10,12 @@ from ..checks.latency import DEFAULT_TOLERANCE
 from ..errors import JetsonError
 from ..records.baselines import find_baseline
 from ..records.measurement import Measurement, Result, Run
-from ..records.store import Place, Store
+from ..records.store import RecordKey, Store
 
 
 @dataclass
 class Entry:
-    place: Place
+    place: RecordKey
     measurement: Measurement
     baseline: Measurement | None  # None too where the measurement is the baseline itself
     is_baseline: bool
@@ -27,7 +27,7 @@ class Entry:
 
 
 @dataclass
-class Sheet:
+class LoadedRun:
     name: str
     run: Run
     entries: list[Entry]
@@ -39,22 +39,30 @@ class Sheet:
 
 def _unjudged(entry: Entry) -> Result:
     """A folder that no session finished, such as an import, is set against its baselines and no more."""
-    measurement, place = entry.measurement, entry.place
+    measurement = entry.measurement
+    place = entry.place
     median = measurement.typical("median_ms")
     result = Result(f"{place.suite}::latency[{place.variant}]", place.suite, "latency", place.variant, "unchecked")
-    result.message, result.figure = "unchecked: no test judged it", f"{median:.3g} ms" if median else ""
+    result.message = "unchecked: no test judged it"
+    result.figure = f"{median:.3g} ms" if median else ""
     if measurement.error:
-        result.outcome, result.message = "failed", measurement.error
+        result.outcome = "failed"
+        result.message = measurement.error
     elif entry.baseline:
         verdict = judge_diff(entry.baseline, measurement, entry.tolerance)
-        result.outcome, result.message, result.source = verdict.outcome, verdict.headline, measurement.source
+        result.outcome = verdict.outcome
+        result.message = verdict.headline
+        result.source = measurement.source
     return result
 
 
-def read_sheet(store: Store, run: Run, baselines: Store, module: str | None = None, modes: Sequence[str] = ()) -> Sheet:
+def read_sheet(
+    store: Store, run: Run, baselines: Store, module: str | None = None, modes: Sequence[str] = ()
+) -> LoadedRun:
     """`module` and `modes` pick among the recordings that a session replayed."""
-    judged, entries = {(result.suite, result.variant) for result in run.results}, []
-    for place in store.places():
+    judged = {(result.suite, result.variant) for result in run.results}
+    entries = []
+    for place in store.record_keys():
         if module not in (None, place.module) or (modes and place.mode not in modes):
             continue
         try:
@@ -67,4 +75,6 @@ def read_sheet(store: Store, run: Run, baselines: Store, module: str | None = No
         if measurement and not measurement.members:
             same = baseline == measurement
             entries.append(Entry(place, measurement, None if same else baseline, same))
-    return Sheet(store.root.name, run if run.results else Run(results=[_unjudged(entry) for entry in entries]), entries)
+    return LoadedRun(
+        store.root.name, run if run.results else Run(results=[_unjudged(entry) for entry in entries]), entries
+    )

@@ -1,16 +1,27 @@
-"""Dataclasses to and from strict JSON that reads well in a diff."""
+"""Dataclasses to and from plain JSON data, with their types checked. Messages and stored files both use it.
+
+Classes that pass through here spell their types with `typing`, because Python 3.8 must evaluate them.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
-import json
 import math
 import typing
 from typing import Any, Callable, TypeVar
 
 T = TypeVar("T")
+Decoder = Callable[[Any], Any]
 _SCALARS = {str: (str,), bool: (bool,), int: (int,), float: (int, float)}
+
+
+class Word(str, enum.Enum):
+    """A member of a closed set. It is printed, sent and stored as its value."""
+
+    def __str__(self) -> str:
+        return str(self.value)
 
 
 class Mismatch(ValueError):
@@ -30,18 +41,36 @@ def _expect(data: Any, kinds: tuple[type, ...]) -> Any:
 
 
 @functools.lru_cache(maxsize=None)
-def _decoder(kind: Any) -> Callable[[Any], Any]:
+def _decoder(kind: Any) -> Decoder:
+    if kind is Any:
+        return lambda data: data
     if kind in _SCALARS:
         return functools.partial(_expect, kinds=_SCALARS[kind])
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if origin is typing.Union:
+    origin = typing.get_origin(kind)
+    arguments = typing.get_args(kind)
+    if origin is typing.Union and type(None) in arguments:
         inner = _decoder(arguments[0])
         return lambda data: None if data is None else inner(data)
+    if origin is typing.Union:
+        return functools.partial(_expect, kinds=arguments)
     if origin is dict:
         value = _decoder(arguments[1])
         return lambda data: {name: value(item) for name, item in _expect(data, (dict,)).items()}
     if origin is list:
         return _list_decoder(arguments[0])
+    if issubclass(kind, Word):
+        return functools.partial(_word, kind)
+    return _class_decoder(kind)
+
+
+def _word(kind: type[Word], data: Any) -> Word:
+    try:
+        return kind(data)
+    except ValueError:
+        raise Mismatch(f"found {data!r:.40} where one of {', '.join(kind)} belongs") from None
+
+
+def _class_decoder(kind: type) -> Decoder:
     fields = {name: _decoder(hint) for name, hint in typing.get_type_hints(kind).items()}
 
     def instance(data: Any) -> Any:
@@ -61,51 +90,40 @@ def _decoder(kind: Any) -> Callable[[Any], Any]:
     return instance
 
 
-def _list_decoder(kind: Any) -> Callable[[Any], Any]:
+def _list_decoder(kind: Any) -> Decoder:
     each = _decoder(kind)
-    plain: set[type] = {int} if kind is int else {float} if kind in (float, typing.Optional[float]) else set()
+    number = {int: int, float: float, typing.Optional[float]: float}.get(kind)
 
     def items(data: Any) -> Any:
         # Long lists of numbers are most of a file: check them at once.
-        if plain and set(map(type, _expect(data, (list,)))) <= plain and abs(sum(data)) < 1e300:
+        if number and set(map(type, _expect(data, (list,)))) <= {number} and abs(sum(data)) < 1e300:
             return data
         return [each(item) for item in _expect(data, (list,))]
 
     return items
 
 
+def _default(field: dataclasses.Field[Any]) -> Any:
+    if field.default_factory is dataclasses.MISSING:
+        return field.default
+    return field.default_factory()
+
+
 def encode(value: Any) -> Any:
     """Plain data, without the fields that hold their default."""
-    if dataclasses.is_dataclass(value):
-        plain = {}
-        for field in dataclasses.fields(value):
-            item = getattr(value, field.name)
-            default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-            if item != default:
-                plain[field.name] = encode(item)
-        return plain
+    if value is None or type(value) in _SCALARS:
+        return value
+    if isinstance(value, Word):
+        return value.value
     if isinstance(value, dict):
         return {name: encode(item) for name, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [encode(item) for item in value]
-    return value
-
-
-def dumps(data: Any, indent: str = "") -> str:
-    """JSON with a line for each key, and one line for a list of numbers or a flat object in a list."""
-    deeper = indent + "  "
-    if isinstance(data, dict) and data:
-        lines = [f"{deeper}{_line(name)}: {dumps(item, deeper)}" for name, item in data.items()]
-        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
-    if isinstance(data, list) and any(isinstance(item, (dict, str)) for item in data):
-        lines = [deeper + (_line(item) if _is_flat(item) else dumps(item, deeper)) for item in data]
-        return "[\n" + ",\n".join(lines) + f"\n{indent}]"
-    return _line(data)
-
-
-def _is_flat(data: Any) -> bool:
-    return isinstance(data, dict) and "samples" not in data and "alone" not in data
-
-
-def _line(data: Any) -> str:
-    return json.dumps(data, allow_nan=False)
+    if not dataclasses.is_dataclass(value):
+        return value
+    plain = {}
+    for field in dataclasses.fields(value):
+        item = getattr(value, field.name)
+        if item != _default(field):
+            plain[field.name] = encode(item)
+    return plain

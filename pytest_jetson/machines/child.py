@@ -6,6 +6,7 @@ import contextlib
 import io
 import math
 import os
+import re
 import select
 import signal
 import subprocess
@@ -15,7 +16,10 @@ from pathlib import Path
 from typing import Any, Sequence
 
 from ..errors import JetsonError
-from ..worker.protocol import HANDSHAKE, Arrays, Message, read_frame, write_frame
+from ..worker.codec import Mismatch
+from ..worker.frames import read_frame
+from ..worker.lock import WAITING
+from ..worker.protocol import HANDSHAKE, Event, Failure, Fault, R, Request, received, send
 from .progress import Progress
 
 HEARTBEAT_S = 2.0
@@ -24,11 +28,12 @@ _SSH_FAILED = 255
 
 
 class ChildError(JetsonError):
-    """`kind` is the child's own word for the failure, or "unstarted", "died", "timeout" or "lost" (the connection)."""
+    """A request that failed, in the child or on the way to it."""
 
-    def __init__(self, message: str, kind: str, detail: str = "") -> None:
-        super().__init__(message, tuple(kind.split(".")) if "." in kind else ())
-        self.kind = kind
+    def __init__(self, message: str, fault: Fault, key: str = "", errno: int | None = None, detail: str = "") -> None:
+        super().__init__(message, tuple(key.split(".")) if key else ())
+        self.fault = fault
+        self.errno = errno
         self.detail = detail  # may name the host, so it is never stored
 
 
@@ -36,8 +41,10 @@ class _Pipe(io.RawIOBase):
     """Reads that report progress, and give up at a deadline."""
 
     def __init__(self, descriptor: int, progress: Progress) -> None:
-        self._descriptor, self._progress = descriptor, progress
-        self.deadline, self.detail = math.inf, ""
+        self._descriptor = descriptor
+        self._progress = progress
+        self.deadline = math.inf
+        self.detail = ""
 
     def readable(self) -> bool:
         return True
@@ -61,8 +68,10 @@ class Child:
         shipment: bytes | None = None,
     ) -> None:
         """With a `shipment` the command is ssh: it is sent first, and heartbeats follow."""
-        self._log, self._timeout_s, self.remote = log, timeout_s, shipment is not None
-        self._writing, self._closed = threading.Lock(), threading.Event()
+        self._log = log
+        self._timeout_s = timeout_s
+        self._writing = threading.Lock()
+        self._closed = threading.Event()
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as errors:
             self._log_start = errors.tell()
@@ -76,12 +85,14 @@ class Child:
                     start_new_session=True,  # Ctrl-C is ours to handle
                 )
             except OSError as error:
-                raise ChildError(f"{command[0]} does not start: {error.strerror}", "unstarted") from None
+                raise ChildError(f"{command[0]} does not start: {error.strerror}", Fault.UNSTARTED) from None
         assert self._process.stdin and self._process.stdout
-        self._in, self._stdout = self._process.stdin, self._process.stdout
+        self._in = self._process.stdin
+        self._stdout = self._process.stdout
         self._pipe = _Pipe(self._stdout.fileno(), progress)
         self._out = io.BufferedReader(self._pipe)
-        self._shipment, self._greeted = shipment, False
+        self._shipment = shipment
+        self._greeted = False
 
     def _greet(self) -> None:
         """On first use, so that several children can start at once. A login shell may print anything first."""
@@ -106,62 +117,75 @@ class Child:
     def alive(self) -> bool:
         return not self._closed.is_set()
 
-    def exchange(self, op: str, arrays: Arrays | None = None, **request: Any) -> tuple[Message, Arrays]:
+    def _reply(self, reply_class: type[R]) -> R | Failure:
+        waiting = False
+        while True:
+            # Waiting for the board's lock does not count towards the timeout.
+            self._pipe.deadline = math.inf if waiting else time.monotonic() + self._timeout_s
+            self._pipe.detail = WAITING if waiting else ""
+            message: R | Failure | Event = received(*read_frame(self._out), reply_class, Failure, Event)
+            if not isinstance(message, Event):
+                return message
+            waiting = message.waiting
+
+    def call(self, request: Request[R]) -> R:
+        step = re.sub(r"(?<=.)(?=[A-Z])", " ", type(request).__name__).lower()
         try:
             if not self._greeted:
                 self._greet()
             with self._writing:
-                write_frame(self._in, {"op": op, **request}, arrays)
-            reply: Message = {"event": "working", "text": ""}
-            while "event" in reply:  # waiting for the board's lock does not count towards the timeout
-                self._pipe.deadline = time.monotonic() + (math.inf if reply["event"] == "waiting" else self._timeout_s)
-                self._pipe.detail = reply["text"]
-                reply, outputs = read_frame(self._out)
+                send(self._in, request)
+            reply = self._reply(request.reply_class())
         except TimeoutError:
             self.close()
             waited = f"{self._timeout_s:g} s (build.timeout_s)" if self._greeted else f"{START_TIMEOUT_S:g} s"
-            raise self._failure(f"{op} timed out after {waited}", "timeout") from None
+            raise self._failure(f"{step} timed out after {waited}", Fault.TIMED_OUT) from None
         except (EOFError, BrokenPipeError):
-            raise self._death(op) from None
+            raise self._death(step) from None
+        except Mismatch as error:
+            self.close()
+            raise ChildError(f"the reply to {step} is not valid: {error.path[1:]}: {error}", Fault.UNEXPECTED) from None
         except BaseException:
             self.close()  # its answer would be taken for the next request's
             raise
-        if "error" in reply:
-            raise ChildError(reply["error"], reply["kind"])
-        return reply, outputs
-
-    def call(self, op: str, arrays: Arrays | None = None, **request: Any) -> Message:
-        return self.exchange(op, arrays, **request)[0]
+        if isinstance(reply, Failure):
+            raise ChildError(reply.message, reply.fault, reply.key, reply.errno)
+        return reply
 
     def _said(self) -> list[str]:
         with self._log.open("rb") as file:
             file.seek(max(self._log_start, self._log.stat().st_size - (1 << 20)))
             return [line for line in file.read().decode(errors="replace").splitlines() if line.strip()]
 
-    def _failure(self, what: str, kind: str) -> ChildError:
+    def _failure(self, what: str, fault: Fault) -> ChildError:
+        """With the first error that TensorRT logged, or else the child's last words."""
         said = self._said()
         errors = [line for line in said if line.startswith("[E]")]
-        if errors or (said and kind != "timeout" and not said[-1].startswith(("[I]", "[V]", "[W]"))):
-            what += f": {(errors or said[::-1])[0][:400]}"
-        return ChildError(what, kind)
+        if errors:
+            what += f": {errors[0][:400]}"
+        elif said and fault is not Fault.TIMED_OUT and not said[-1].startswith(("[I]", "[V]", "[W]")):
+            what += f": {said[-1][:400]}"
+        return ChildError(what, fault)
 
-    def _death(self, op: str) -> ChildError:
+    def _death(self, step: str) -> ChildError:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(5)
         self.close()
         status = self._process.returncode
-        if self.remote and (status == _SSH_FAILED or status < 0):
-            what = (
-                f"the connection to the board was lost during {op}" if self._greeted else "ssh cannot reach the board"
-            )
-            return ChildError(what, "lost", " ".join(self._said()[-1:]))
-        number = status - 128 if status > 128 else -status
+        if self._shipment and (status == _SSH_FAILED or status < 0):
+            detail = " ".join(self._said()[-1:])
+            if not self._greeted:
+                return ChildError("ssh cannot reach the board", Fault.LOST, detail=detail)
+            return ChildError(f"the connection to the board was lost during {step}", Fault.LOST, detail=detail)
         if not self._greeted:
-            return self._failure("the worker does not start", "unstarted")
+            return self._failure("the worker does not start", Fault.UNSTARTED)
+        number = status - 128 if status > 128 else -status
         if number not in list(signal.Signals):
-            return self._failure(f"the worker exited with status {status} during {op}", "died")
-        hint = " (often: out of memory; try build.workspace_mb)" if number == signal.SIGKILL else ""
-        return self._failure(f"the worker was killed by {signal.Signals(number).name} during {op}{hint}", "died")
+            return self._failure(f"the worker exited with status {status} during {step}", Fault.DIED)
+        what = f"the worker was killed by {signal.Signals(number).name} during {step}"
+        if number == signal.SIGKILL:
+            what += " (often: out of memory; try build.workspace_mb)"
+        return self._failure(what, Fault.DIED)
 
     def close(self) -> None:
         self._closed.set()

@@ -7,26 +7,44 @@ import time
 from collections import Counter
 from typing import Callable, Iterator
 
+from ..worker.codec import Word
+
 FIRST_AFTER_S = 4.0
 THEN_EVERY_S = 20.0
+
+
+class Work(Word):
+    """The kinds of work that the closing summary counts, in its order."""
+
+    DOWNLOAD = "download"
+    FACTORY = "factory run"
+    CONVERSION = "conversion"
+    CALIBRATION = "calibration"
+    REFERENCE = "reference"
+    UPLOAD = "upload"
+    BUILD = "build"
 
 
 class Progress:
     def __init__(self, say: Callable[[str], None]) -> None:
         self.say = say
-        self.work: Counter[str] = Counter()
-        self._step, self._began, self._due = "", 0.0, 0.0
+        self.work: Counter[Work] = Counter()
+        self._step = ""
+        self._began = 0.0
+        self._due = 0.0
 
     @contextlib.contextmanager
-    def step(self, text: str, counts_as: str | None = None) -> Iterator[None]:
+    def step(self, text: str, counts_as: Work | None = None) -> Iterator[None]:
         outer = self._step, self._began
-        self._step, self._began = text, time.monotonic()
+        self._step = text
+        self._began = time.monotonic()
         self._due = self._began + FIRST_AFTER_S
         try:
             yield
         finally:
             self._step, self._began = outer
-        self.work.update([counts_as] if counts_as else [])
+        if counts_as:
+            self.work[counts_as] += 1
 
     def tick(self, detail: str = "") -> None:
         now = time.monotonic()

@@ -7,14 +7,14 @@ from typing import Iterator, Sequence
 import numpy as np
 
 from ..errors import JetsonError
-from ..worker.protocol import Arrays
+from ..worker.frames import Arrays
 from .store import pack
 
 MAX_BYTES = 1 << 20  # baselines live in git
 _SIDES = ("got", "expected", "unpruned")
 
 
-class Tape:
+class KeptOutputs:
     """The first batches, as many as fit. Each array is stored flat, with a row of its shape for each batch."""
 
     def __init__(self) -> None:

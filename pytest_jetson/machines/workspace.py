@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import functools
 import json
 import os
@@ -12,22 +13,25 @@ import tempfile
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Callable, ContextManager, Sequence
+from typing import Any, Callable, ContextManager, Generic, NamedTuple, Sequence
 
 import platformdirs
 
-from .. import __version__
 from ..errors import JetsonError
 from ..files import sha256
+from ..model.messages import OpenSession
+from ..worker import codec
 from ..worker.cache import Cache
-from ..worker.lock import hold
-from ..worker.protocol import Arrays, Message, digest
-from .child import Child
+from ..worker.digests import digest
+from ..worker.lock import WAITING, hold
+from ..worker.protocol import R, Request
+from .child import Child, ChildError
 from .offline_cores import Launcher, find_launcher
-from .progress import Progress
+from .progress import Progress, Work
 
 _PACKAGE = Path(__file__).parent.parent
-_HOST_KINDS = ("facts", "factories", "models", "ranges", "batches", "references")
+_PREPARED = ("facts", "factories", "models", "ranges", "batches")
+REFERENCES = "references"
 _SPARE_S = 24 * 3600  # another session may be using what was touched since
 _TIMEOUT_S = 4 * 3600
 
@@ -36,10 +40,23 @@ def cache_root() -> Path:
     return Path(os.environ.get("PYTEST_JETSON_CACHE") or platformdirs.user_cache_dir("pytest-jetson")).absolute()
 
 
+@functools.lru_cache(maxsize=None)
+def code_digest(*folders: str) -> str:
+    """Our own code counts by content in the cache's keys, as one version number has many commits."""
+    return digest([sha256(path) for folder in folders for path in sorted((_PACKAGE / folder).glob("*.py"))])
+
+
+class Step(NamedTuple):
+    """What to tell the user while an entry is made, and what the work counts as."""
+
+    text: str
+    counts_as: Work | None = None
+
+
 @dataclass(frozen=True)
-class Entry:
+class Entry(Generic[R]):
     folder: Path
-    facts: Message
+    facts: R
 
     @property
     def key(self) -> str:
@@ -50,33 +67,41 @@ class Entry:
         return self.folder / "model.onnx"
 
 
-class Workshop:
+class Workspace:
     def __init__(self, progress: Progress, cache_gb: float = 20, reconnect_s: float = 180) -> None:
-        self.progress, self.cache_gb, self.reconnect_s = progress, cache_gb, reconnect_s
+        self.progress = progress
+        self.cache_gb = cache_gb
+        self.reconnect_s = reconnect_s
         self.cache = Cache(cache_root())
         self.lock: str | None = None  # the board's, when the board is this machine
         self.log: Path | None = None
         self._child: Child | None = None
+        self._scratch: Path | None = None
 
-    @functools.cached_property
+    @property
     def scratch(self) -> Path:
-        return Path(tempfile.mkdtemp(prefix="pytest-jetson-"))
+        if self._scratch is None:
+            self._scratch = Path(tempfile.mkdtemp(prefix="pytest-jetson-"))
+        return self._scratch
 
     @functools.cached_property
     def _tools(self) -> list[str]:
-        """What makes the cache's entries. Our own code counts by content, as one version number has many commits."""
-        code = [*(_PACKAGE / "model").glob("*.py"), *(_PACKAGE / "data").glob("*.py"), _PACKAGE / "worker" / "cpu.py"]
-        versions = [__version__, *map(sha256, sorted(code))]
+        """All that makes the cache's entries."""
+        versions = [code_digest("model", "data", "measure", "worker")]
         for package in ("onnx", "onnxruntime", "pillow"):
             with contextlib.suppress(metadata.PackageNotFoundError):
                 versions.append(metadata.version(package))
         return versions
 
+    def _tell_waiting(self, waiting: bool) -> None:
+        if waiting:
+            self.progress.say(f"waiting: {WAITING}")
+
     def out_of_the_way(self) -> ContextManager[None]:
         """On a board, our own CPU work would disturb another session's timing."""
         if not self.lock:
             return contextlib.nullcontext()
-        return hold(self.lock, True, lambda event, text: self.progress.say(f"waiting: {text}") if text else None)
+        return hold(self.lock, True, self._tell_waiting)
 
     def _start(self, prefix: Sequence[str]) -> Child:
         start = (
@@ -88,7 +113,7 @@ class Workshop:
 
     def _open_session(self, prefix: Sequence[str]) -> None:
         with self._start(prefix) as child:
-            child.call("open_session")
+            child.call(OpenSession())
 
     @functools.cached_property
     def launcher(self) -> Launcher:
@@ -105,23 +130,37 @@ class Workshop:
             return f"ONNX Runtime, which computes the references, does not run: {error}"
         return None
 
-    def call(self, op: str, arrays: Arrays | None = None, **request: Any) -> Message:
+    def call(self, request: Request[R]) -> R:
         if not (self._child and self._child.alive):
             self._child = self._start(self.launcher.prefix)
         with self.out_of_the_way():
-            return self._child.call(op, arrays, **request)
+            return self._child.call(request)
 
     def entry(
-        self, kind: str, key: Any, make: Callable[[Path], Message], step: tuple[str, str | None], again: bool = False
-    ) -> Entry:
-        """`step` is what to tell the user while it is made, and what the work counts as."""
+        self, kind: str, key: Any, facts_class: type[R], make: Callable[[Path], R], step: Step, again: bool = False
+    ) -> Entry[R]:
+        """A folder of the cache. If it is absent, `make` fills it and returns what it found."""
 
         def fill(folder: Path) -> None:
-            with self.progress.step(*step):
-                (folder / "facts.json").write_text(json.dumps(make(folder)))
+            try:
+                with self.progress.step(*step):
+                    (folder / "facts.json").write_text(json.dumps(codec.encode(make(folder))))
+            except ChildError as error:
+                if error.errno in (errno.ENOSPC, errno.EDQUOT):  # the child was writing into this folder
+                    raise OSError(error.errno, str(error)) from None
+                raise
 
         folder = self.cache.entry(kind, digest(self._tools, key), fill, again)
-        return Entry(folder, json.loads((folder / "facts.json").read_text()))
+        return Entry(folder, codec.decode(facts_class, json.loads((folder / "facts.json").read_text())))
+
+    def remembered(self, key: Any, request: Request[R], step: Step) -> R:
+        """The reply to a request that writes nothing. `key` must stand for all that the reply depends on."""
+        key = (type(request).__name__, key)
+        return self.entry("facts", key, request.reply_class(), lambda _: self.call(request), step).facts
+
+    def trim_references(self, keep: Path | None = None) -> None:
+        """None is spared: a session that is reading one holds its file open, and so keeps it."""
+        self.cache.trim((REFERENCES,), self.cache_gb * 1e9, keep=keep)
 
     def dismiss(self) -> None:
         if self._child:
@@ -130,6 +169,7 @@ class Workshop:
     def close(self) -> None:
         self.dismiss()
         if self.progress.work:
-            self.cache.trim(_HOST_KINDS, self.cache_gb * 1e9, _SPARE_S)
-        if "scratch" in vars(self):
-            shutil.rmtree(self.scratch, ignore_errors=True)
+            self.cache.trim(_PREPARED, self.cache_gb * 1e9, _SPARE_S)
+            self.trim_references()
+        if self._scratch:
+            shutil.rmtree(self._scratch, ignore_errors=True)

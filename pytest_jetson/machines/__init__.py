@@ -1,0 +1,1 @@
+"""Child processes, on this machine or on a board over SSH, and the cache that they fill."""

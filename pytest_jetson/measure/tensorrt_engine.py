@@ -1,0 +1,235 @@
+"""One variant's TensorRT engine: the route to its precision, its job, and what its build tells."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Callable, Sequence, TypeVar
+
+from ..errors import JetsonError
+from ..files import require, sha256
+from ..machines.child import Child, ChildError
+from ..machines.progress import Work
+from ..machines.workspace import code_digest
+from ..model.messages import Purpose, Selection
+from ..records import layers
+from ..records.buildlog import BuildLog
+from ..records.engine_facts import summarise
+from ..records.measurement import Build, Layer, Route
+from ..worker import messages
+from ..worker.digests import digest
+from ..worker.frames import join_batches
+from ..worker.messages import Backend, Job
+from ..worker.protocol import Fault, R, Request
+from ..worker.readings import rounded
+from .engine import Engine
+from .graphs import Graph
+from .runner import Runner
+from .trtexec_options import ONLY_STRONGLY_TYPED, trtexec_options
+
+T = TypeVar("T")
+MB = 1 << 20
+
+
+def _megabytes(size: float) -> float:
+    return float(f"{size / MB:.4g}")
+
+
+class TensorRTEngine(Engine):
+    job: Job
+    inspected: str | None = None  # the inspector's JSON, as TensorRT wrote it
+    _folder = "."  # of its cache entry, on the worker's machine
+
+    @property
+    def _has_flags(self) -> bool:
+        return self.machine.capabilities(Backend.TENSORRT).has_flags
+
+    @property
+    def _is_strongly_typed(self) -> bool:
+        return self.variant.precision in ONLY_STRONGLY_TYPED or not self._has_flags
+
+    def _route(self) -> tuple[Route, Graph | None]:
+        """How this TensorRT's users get this precision, and the graph that they give it."""
+        graphs = self.graphs
+        build = self.settings.build
+        precision = self.variant.precision
+        if build.engine:
+            return Route.USERS_ENGINE, None
+        if precision == "int8" and build.calibration_cache:
+            if not self._has_flags:
+                raise JetsonError(
+                    "this TensorRT has no calibrators, so it cannot use build.calibration_cache; move the key "
+                    'into an [[override]] with when = { tensorrt = "<11" }',
+                    ("build", "calibration_cache"),
+                )
+            return Route.CALIBRATION_CACHE, graphs.fp32
+        if precision in ("fp32", "tf32"):
+            return Route.FLAGS, graphs.fp32
+        if self._is_strongly_typed:
+            route = Route.QDQ_MODEL if graphs.qdq_key else Route.CONVERTED
+            return route, graphs.converted(Purpose.ENGINE)
+        if precision != "int8":
+            return Route.FLAGS, graphs.fp32
+        if graphs.qdq_key and self.variant.dla_core is None:
+            return Route.QDQ_MODEL, graphs.given
+        if graphs.qdq_key:
+            self.notes = [f"DLA takes no Q/DQ before TensorRT 11, so those of model.{graphs.qdq_key} were not used"]
+        return Route.CALIBRATOR, graphs.fp32
+
+    def _profile_shapes(self) -> dict[str, list[list[int]]]:
+        """The least, the usual and the largest shape of each input that stays dynamic."""
+        dynamic = self.graphs.dynamic
+        found = {}
+        for port in self.graphs.ports:
+            if dynamic.keys() & set(port.axes):
+                spans = [dynamic.get(str(axis), (size, size, size)) for axis, size in zip(port.axes, port.shape)]
+                found[port.name] = [list(shape) for shape in zip(*spans)]
+        return found
+
+    def _job(self, route: Route, graph: Graph | None) -> Job:
+        """Without its files, which the worker's machine may hold elsewhere."""
+        variant = self.variant
+        kept = Selection()
+        if graph and not self._is_strongly_typed and variant.precision != "fp32":
+            kept = self.graphs.kept(graph, graph.facts.kept_by_exporter)
+        job = Job(
+            Backend.TENSORRT,
+            graph.key if graph else "",
+            precision=variant.precision,
+            strongly_typed=self._is_strongly_typed,
+            dla_core=variant.dla_core,
+            sparse=variant.sparse,
+            shapes={port.name: list(port.shape) for port in self.graphs.ports},
+            profile=self._profile_shapes(),
+            workspace_mb=self.settings.build.workspace_mb,
+            keep_fp32=kept.nodes,
+            keep_tensors=kept.tensors,
+        )
+        if route in (Route.CALIBRATOR, Route.CALIBRATION_CACHE):
+            # Entropy is the one that DLA takes.
+            job.calibrator = self.settings.build.calibrator if variant.dla_core is None else "entropy"
+        return job
+
+    def _file(self, path: str, *key: str) -> Path:
+        try:
+            return require(self.graphs.suite.file(self.variant.fill(path)))
+        except JetsonError as error:
+            raise JetsonError(str(error), key) from None
+
+    def _files(self, route: Route) -> dict[str, Path]:
+        """By the job's fields that name them."""
+        build = self.settings.build
+        if route is Route.CALIBRATOR:
+            return {"calibration": self.graphs.calibration_batches()}
+        if route is Route.CALIBRATION_CACHE:
+            return {"calibration_cache": self._file(build.calibration_cache or "", "build", "calibration_cache")}
+        if route is Route.USERS_ENGINE:
+            return {"engine": self._file(build.engine or "", "build", "engine")}
+        return {}
+
+    def _key(self, job: Job, files: Sequence[Path]) -> str:
+        if job.profile and not job.calibrator:
+            job = replace(job, shapes={})  # one dynamic engine serves every shape, unless it was calibrated at one
+        return digest(job, [sha256(path) for path in files], code_digest("worker"))
+
+    def _start(self) -> Child:
+        return self.machine.start(self.graphs.log, self.settings.build.timeout_s)
+
+    def build(self, again: bool) -> tuple[Build, list[Layer]]:
+        route, graph = self._route()
+        job = self._job(route, graph)
+        files = self._files(route)
+        plugins = [self._file(path, "model", "plugins") for path in self.graphs.suite.document.model.plugins]
+        job.key = self._key(job, [*files.values(), *plugins])
+        self.graphs.workspace.dismiss()  # on a board, the builder needs its memory
+        with self._start() as child:
+            for name, path in files.items():
+                setattr(job, name, self.machine.place(child, path))
+            job.plugins = [self.machine.place(child, path) for path in plugins]
+            if graph:
+                job.graph = self._place(child, graph)
+                self.graph = graph.key
+            self.job = job
+            version = self.machine.capabilities(Backend.TENSORRT).environment.tensorrt
+            self.trtexec_options = trtexec_options(job, version or "")
+            with self.progress.step(f"building {self.graphs.title}"):
+                built = child.call(messages.Build(job, again, self.graphs.workspace.cache_gb))
+        self._folder = built.folder
+        self.inspected = built.layers
+        if built.fresh:
+            self.progress.work[Work.BUILD] += 1
+        else:
+            with self.graphs.log.open("a") as log:
+                log.writelines(f"{line}\n" for line in ["The log of the cached engine's build:", *built.log])
+        build = self._facts(route, graph)
+        return build, self._read(built, build)
+
+    def _work(self, build: Build) -> dict[str, int]:
+        """Of the graph whose node names the engine's layers carry."""
+        if build.route is Route.USERS_ENGINE and self.variant.dla_core is None:
+            return {}  # not worth preparing a graph for
+        graph = self.graphs.given if build.route is Route.QDQ_MODEL else self.graphs.fp32
+        return dict(graph.facts.work)
+
+    def _read(self, built: messages.Built, build: Build) -> list[Layer]:
+        on_dla = self.variant.dla_core is not None
+        build.seconds = built.seconds and round(built.seconds, 1)
+        build.engine_mb = _megabytes(built.plan_bytes)
+        build.memory_mb = _megabytes(built.plan_bytes + built.working_bytes)
+        log = BuildLog()
+        for line in built.log:
+            log.feed(line[1], re.sub(r"^\[.\] \[TRT\] ", "", line))
+        log.apply(build, on_dla)
+        found = []
+        with contextlib.suppress(ValueError):
+            found = layers.from_inspector(json.loads(built.layers or "", strict=False))
+        summarise(found, build, on_dla, self._work(build))
+        if on_dla and build.dla_layers != 0:
+            build.dla_cores_woken = self._ask(messages.Wake(self.job)).cores
+        return found
+
+    def _retried(self, attempt: Callable[[], T]) -> T:
+        """Another session may have trimmed the cache since the build."""
+        try:
+            return attempt()
+        except ChildError as error:
+            if error.fault is not Fault.EVICTED:
+                raise
+        self.build(again=False)
+        return attempt()
+
+    def _ask(self, request: Request[R]) -> R:
+        with self._start() as child:
+            return self.machine.call_with_inputs(child, request, self.timing_batch)
+
+    def runner(self) -> Runner:
+        return self._retried(lambda: Runner(self.machine, self._start(), self.job))
+
+    @property
+    def uses_graph(self) -> bool:
+        return self.settings.latency.cuda_graph and self.variant.dla_core is None
+
+    def time_round(self) -> messages.Timed:
+        return self._retried(lambda: self._ask(messages.Time(self.job, self.round_s, self.uses_graph)))
+
+    def profile(self) -> list[Layer]:
+        times = self._retried(lambda: self._ask(messages.Profile(self.job)))
+        return [Layer(name, rounded(ms)) for name, ms in zip(times.names, times.ms)]
+
+    def paths(self) -> dict[str, str]:
+        cached = {name: f"{self._folder}/{name}" for name in ("calibration.cache", "engine.plan")}
+        return {**cached, **{Path(path).name: path for path in (self.job.graph, *self.job.plugins)}}
+
+    def trtexec(self) -> str:
+        with self._start() as child:
+            return child.call(messages.Trtexec(self.job)).text
+
+    def time_with(self, others: Sequence[TensorRTEngine]) -> messages.TimedTogether:
+        engines = [self, *others]
+        jobs = [engine.job for engine in engines]
+        request = messages.TimeTogether(jobs, self.round_s, [engine.uses_graph for engine in engines])
+        with self._start() as child:
+            return self.machine.call_with_inputs(child, request, join_batches([e.timing_batch for e in engines]))

@@ -1,0 +1,177 @@
+"""The requests that the model process answers, each after the class of its reply.
+
+This is all that the host imports of this package. A request that writes is given an empty `folder`.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Dict, List, Optional, Union
+
+from ..worker.codec import Word
+from ..worker.protocol import Done, Request
+
+Shape = List[Union[int, str]]  # a dynamic axis is its name
+
+
+@dataclass
+class Files:
+    paths: List[str]
+
+
+@dataclass
+class ListExternalData(Request[Files]):
+    path: str
+
+
+@dataclass
+class RunFactory(Request[Files]):
+    """Replies with the user's files that the factory read."""
+
+    declaration: str
+    search_path: List[str]
+    folder: str
+
+
+@dataclass
+class Tensor:
+    name: str
+    dtype: str
+    shape: Optional[Shape]
+
+
+@dataclass
+class Plugins:
+    operators: List[str]  # that ONNX Runtime cannot run
+    cut: List[str]  # where to cut the model to be rid of them
+
+
+@dataclass
+class ModelFacts:
+    inputs: List[Tensor]
+    outputs: List[Tensor]
+    discrete: List[str]  # the outputs that are decided or counted, not rounded from an amount
+    sparse: Dict[str, bool]  # for each layer that 2:4 applies to
+    has_qdq: bool
+    quantised: Optional[str]  # the precision of its activations' Q/DQ
+    exported_as: Optional[str]  # the narrow type that it was widened from
+    refusal: Optional[str]  # why no TensorRT builds it
+    doubts: List[str]
+    plugins: Optional[Plugins]
+    metadata: Dict[str, str]
+
+
+@dataclass
+class Inspect(Request[ModelFacts]):
+    path: str
+    outputs: List[str]
+    dense_layers: List[str]
+
+
+@dataclass
+class GraphFacts:
+    sparse: int = 0
+    work: Dict[str, int] = field(default_factory=dict)  # multiply-adds by node
+    kept_by_exporter: List[str] = field(default_factory=list)
+    precisions: Optional[Dict[str, int]] = None  # of a converted graph's nodes
+
+
+@dataclass
+class Prepare(Request[GraphFacts]):
+    """Cut a model, pin its shapes, and prune it or take out its Q/DQ nodes."""
+
+    outputs: List[str]
+    shapes: Dict[str, Shape]
+    strip_qdq: bool
+    prune: bool
+    dense_layers: List[str]
+    path: str = ""
+    folder: str = ""
+
+
+class Purpose(Word):
+    """What a converted graph is for."""
+
+    ENGINE = "engine"
+    EMULATION = "emulation"
+    CPU_TIMING = "timing"
+
+
+@dataclass
+class Convert(Request[GraphFacts]):
+    precision: str
+    keep: List[str]
+    ranges: Optional[Dict[str, float]]  # None where the Q/DQ nodes are the user's own
+    purpose: Purpose
+    for_dla: bool
+    path: str = ""
+    folder: str = ""
+
+
+@dataclass
+class Ranges:
+    by_tensor: Dict[str, float]
+
+
+@dataclass
+class Calibrate(Request[Ranges]):
+    method: str
+    for_dla: bool
+    path: str = ""
+    batches: str = ""
+
+
+@dataclass
+class Selection:
+    nodes: List[str] = field(default_factory=list)
+    tensors: List[str] = field(default_factory=list)  # their outputs
+
+
+@dataclass
+class Select(Request[Selection]):
+    path: str
+    patterns: List[str]
+
+
+@dataclass
+class SeenOutput:
+    name: str
+    shape: List[int]
+    is_finite: bool
+    is_blank: bool
+
+
+@dataclass
+class SeenOutputs:
+    outputs: List[SeenOutput]
+
+
+@dataclass
+class TryOnce(Request[SeenOutputs]):
+    path: str
+    outputs: List[str]
+    arrays: Dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Suspect:
+    node: str
+    operator: str
+    amount: float
+
+
+@dataclass
+class Suspects:
+    overflows: List[Suspect]  # with the peak that each reaches
+    keep: List[str]  # the nodes that must stay fp32 for nothing to overflow
+    losses: List[Suspect]  # with the error that each adds, the largest first
+
+
+@dataclass
+class FindSuspects(Request[Suspects]):
+    path: str
+    emulation: str
+    arrays: Dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class OpenSession(Request[Done]):
+    """Run the least model there is. Where ONNX Runtime aborts, it takes the process with it."""

@@ -1,0 +1,229 @@
+"""The requests that a worker answers, each after the class of its reply."""
+
+from dataclasses import dataclass, field
+from typing import Any, Dict, List, Optional
+
+from .codec import Word
+from .protocol import Done, Request
+from .readings import BoardState, Environment, Round, Sensors
+
+
+class Backend(Word):
+    CPU = "cpu"
+    TENSORRT = "tensorrt"
+
+
+@dataclass
+class Job:
+    """One engine: how to get it, and the shapes that it runs at. Paths are on the worker's machine."""
+
+    backend: Backend
+    graph: str
+    key: str = ""  # stands for the files' content and the options
+    precision: str = "fp32"
+    strongly_typed: bool = False
+    dla_core: Optional[int] = None
+    sparse: bool = False
+    shapes: Dict[str, List[int]] = field(default_factory=dict)
+    profile: Dict[str, List[List[int]]] = field(default_factory=dict)  # min, opt and max of dynamic inputs
+    workspace_mb: Optional[int] = None
+    keep_fp32: List[str] = field(default_factory=list)  # node names
+    keep_tensors: List[str] = field(default_factory=list)  # their outputs, for layers that the parser renames
+    calibrator: Optional[str] = None
+    calibration: Optional[str] = None  # a file of batches
+    calibration_cache: Optional[str] = None
+    engine: Optional[str] = None  # the user's own
+    plugins: List[str] = field(default_factory=list)
+    optimise: bool = True  # cpu: ONNX Runtime's optimiser would undo an emulation
+    lanes: int = 1  # cpu: batches that run side by side, which uses the cores better than threads within one
+
+
+@dataclass
+class MachineFacts:
+    """What is known without loading TensorRT."""
+
+    is_jetson: bool
+    has_gpu: bool
+    environment: Environment
+    power_modes: List[str]
+    lock: str
+    cache: str
+    python: str
+    other_pythons: List[str]
+
+
+@dataclass
+class Identify(Request[MachineFacts]):
+    pass
+
+
+@dataclass
+class Glance(Request[Sensors]):
+    pass
+
+
+@dataclass
+class BoardFiles:
+    files: Dict[str, str]  # as Latin-1, which carries any bytes
+
+
+@dataclass
+class ReadBoardFiles(Request[BoardFiles]):
+    """Every file that the facts and the sensors come from."""
+
+
+@dataclass
+class Capabilities:
+    """What a backend finds when it is loaded."""
+
+    environment: Environment
+    has_flags: bool = False  # precisions can be asked for with builder flags, as up to TensorRT 10
+    has_strong_types: bool = False
+    problem: Optional[str] = None  # why no engine can run here
+
+
+@dataclass
+class Probe(Request[Capabilities]):
+    backend: Backend
+
+
+@dataclass
+class Upload:
+    folder: Optional[str]  # None until it is whole
+
+
+@dataclass
+class Find(Request[Upload]):
+    key: str
+
+
+@dataclass
+class Put(Request[Upload]):
+    """One piece of one file. The last piece of the last file makes the upload appear."""
+
+    key: str
+    name: str
+    last: bool
+    arrays: Dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Keep(Request[Done]):
+    """Hold a batch, so that it crosses the network once."""
+
+    key: str
+    arrays: Dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Built:
+    plan_bytes: int
+    working_bytes: int
+    log: List[str]
+    layers: Optional[str] = None  # the inspector's JSON
+    seconds: Optional[float] = None
+    folder: str = ""  # of its cache entry
+    fresh: bool = False
+
+
+@dataclass
+class Build(Request[Built]):
+    job: Job
+    again: bool
+    limit_gb: float
+
+
+@dataclass
+class Load(Request[Done]):
+    job: Job
+
+
+@dataclass
+class Outputs:
+    arrays: Dict[str, Any] = field(default_factory=dict)
+
+
+# The requests with `batch` and `arrays` take their inputs as arrays, or as the key of a batch that was kept.
+
+
+@dataclass
+class Infer(Request[Outputs]):
+    batch: Optional[str] = None
+    arrays: Dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class InferEach(Request[Outputs]):
+    """Several joined batches, side by side on the CPU."""
+
+    arrays: Dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Timed:
+    round: Round
+    method: Dict[str, str]
+    state: Optional[BoardState] = None
+
+
+@dataclass
+class Time(Request[Timed]):
+    job: Job
+    round_s: float
+    graph: bool
+    batch: Optional[str] = None
+    arrays: Dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class TimedTogether:
+    alone: List[Timed]
+    together: List[Timed]
+
+
+@dataclass
+class TimeTogether(Request[TimedTogether]):
+    """A round of each engine alone, then of all at once."""
+
+    jobs: List[Job]
+    round_s: float
+    graphs: List[bool]
+    batch: Optional[str] = None
+    arrays: Dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class LayerTimes:
+    names: List[str]
+    ms: List[float]
+
+
+@dataclass
+class Profile(Request[LayerTimes]):
+    job: Job
+    batch: Optional[str] = None
+    arrays: Dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Woken:
+    cores: Optional[List[int]]
+
+
+@dataclass
+class Wake(Request[Woken]):
+    """Which DLA cores an engine wakes."""
+
+    job: Job
+    batch: Optional[str] = None
+    arrays: Dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Printed:
+    text: str
+
+
+@dataclass
+class Trtexec(Request[Printed]):
+    job: Job

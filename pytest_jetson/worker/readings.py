@@ -1,0 +1,98 @@
+"""What a worker reads from its machine. None always means unknown.
+
+`Environment` and `Round` are stored as they are, so a field may be added with a default, and never renamed or removed.
+"""
+
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Any, Dict, List, Optional
+
+KEPT_SAMPLES = 101
+CLOCK_TICK_MS = 1e-6
+
+
+@dataclass
+class Environment:
+    module: str
+    power_mode: Optional[str] = None  # on cpu and cuda, the processor's model
+    board: Optional[str] = None  # a hash that tells two boards of one module apart
+    l4t: Optional[str] = None
+    jetpack: Optional[str] = None
+    cuda: Optional[str] = None
+    tensorrt: Optional[str] = None
+    onnxruntime: Optional[str] = None
+    python: Optional[str] = None
+    gpu: Optional[str] = None
+    compute_capability: Optional[float] = None
+    sm_count: Optional[int] = None
+    dla_cores: Optional[int] = None
+    clocks_locked: Optional[bool] = None
+    clock_caps_mhz: Dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class BoardState:
+    """The part of an environment that can change while a session runs."""
+
+    power_mode: Optional[str]
+    clocks_locked: Optional[bool]
+    clock_caps_mhz: Dict[str, int]
+
+
+@dataclass
+class Round:
+    """Times are compute times in milliseconds, unless named otherwise. A summary has no samples."""
+
+    median_ms: Optional[float] = None
+    p99_ms: Optional[float] = None
+    count: Optional[int] = None
+    qps: Optional[float] = None
+    latency_ms: Optional[float] = None  # with the copies
+    enqueue_ms: Optional[float] = None
+    h2d_ms: Optional[float] = None
+    d2h_ms: Optional[float] = None
+    steady: Optional[bool] = None
+    gpu_mhz: Optional[float] = None
+    temperature_c: Optional[float] = None
+    throttled: Optional[bool] = None
+    overcurrent_events: Optional[int] = None
+    watts: Optional[float] = None
+    rail_watts: Dict[str, float] = field(default_factory=dict)
+    samples: List[float] = field(default_factory=list)
+
+    @property
+    def energy_mj(self) -> Optional[float]:
+        return self.watts * 1000 / self.qps if self.watts and self.qps else None
+
+
+@dataclass
+class Sensors:
+    """A board that we leave idle. Loads are shares of 1."""
+
+    gpu_mhz: Optional[int]
+    temperature_c: Optional[float]
+    throttled: Optional[bool]
+    watts: Optional[float]
+    rail_watts: Dict[str, float]
+    gpu_load: Optional[float]
+    cpu_load: Optional[float]
+    cpus_online: List[int]
+    cpus_present: List[int]
+    temperatures_c: Dict[str, float]
+    throttling: List[str]
+    overcurrent_events: Optional[int]
+    awake_dla_cores: Optional[List[int]]
+    has_power_monitor: bool
+
+
+def rounded(value: float) -> float:
+    return float(f"{value:.6g}")
+
+
+def distribution(samples: List[float]) -> Dict[str, Any]:
+    """What a round keeps of its times: samples at evenly spaced ranks, so that the quantiles survive."""
+    times = sorted(max(sample, CLOCK_TICK_MS) for sample in samples)
+    count = min(len(times), KEPT_SAMPLES)
+    kept = [rounded(times[round(rank * (len(times) - 1) / max(count - 1, 1))]) for rank in range(count)]
+    p99 = rounded(times[-1 - len(times) // 100])
+    return {"median_ms": rounded(median(kept)), "p99_ms": p99, "count": len(times), "samples": kept}
