@@ -1,55 +1,57 @@
-"""The absolute limits."""
+"""The absolute limits. Each key of `[budget]` declares the figure that it bounds."""
 
 from __future__ import annotations
 
 from ..records.measurement import Measurement
+from ..suite.keys import Affects, Bound, Setting, settings_in
 from ..suite.schema import Budget
 from .verdict import Verdict, worst_of
 
-_FIGURES = {"median_ms": "median_ms", "p99_ms": "p99_ms", "min_qps": "qps", "energy_mj": "energy_mj"}
+_ANYTHING = ~Affects(0)
+
+
+def _limits(budget: Budget) -> list[Setting]:
+    return list(settings_in(budget, _ANYTHING, ("budget",)))
 
 
 def needs_timing(budget: Budget) -> bool:
-    return any(getattr(budget, key) is not None for key in _FIGURES)
+    bounds = [limit.declared.bound for limit in _limits(budget)]
+    return any(bound and bound.comes_from is Affects.TIMING for bound in bounds)
+
+
+def _figure(measurement: Measurement, bound: Bound) -> float | None:
+    if bound.comes_from is Affects.TIMING:
+        return measurement.typical(bound.figure)
+    if measurement.build is None:
+        return None
+    found: float | None = getattr(measurement.build, bound.figure)
+    return found
+
+
+def _judge(measurement: Measurement, limit: Setting) -> Verdict:
+    bound = limit.declared.bound
+    if bound is None:
+        return Verdict("unchecked", f"{limit.key[-1]} declares no figure to compare it with", limit.key)
+    found = _figure(measurement, bound)
+    if found is None:
+        why = f" (it needs {bound.needs})" if bound.needs else ""
+        mend = "measure it on a board, or limit it to one with [[override]]"
+        return Verdict("unchecked", f"{bound.figure} is unknown here{why}; {mend}", limit.key)
+    holds = found >= limit.value if bound.is_floor else found <= limit.value
+    if holds:
+        return Verdict("passed", details=[(bound.figure, f"{found:.4g} (budget {limit.value:g})")])
+    if bound.comes_from is Affects.TIMING and measurement.timing and measurement.timing.throttled:
+        headline = f"inconclusive: {bound.figure} is {found:.4g}, but the board was throttled; cool it and run again"
+        return Verdict("unchecked", headline, limit.key)
+    return Verdict("failed", f"{bound.figure} is {found:.4g}, beyond its budget of {limit.value:g}", limit.key)
 
 
 def judge_budget(measurement: Measurement, budget: Budget) -> Verdict:
-    throttled = bool(measurement.timing and measurement.timing.throttled)
-    verdicts = []
-    details = []
-    for key, limit in vars(budget).items():
-        if limit is None:
-            continue
-        found = (
-            measurement.typical(_FIGURES[key]) if key in _FIGURES else measurement.build and measurement.build.memory_mb
-        )
-        name = key.replace("min_", "")
-        if not isinstance(found, (int, float)):
-            why = " (it needs readable power sensors)" if key == "energy_mj" else ""
-            verdicts.append(
-                Verdict(
-                    "unchecked",
-                    f"{name} is unknown here{why}; measure it on a board, or limit it to one with [[override]]",
-                    ("budget", key),
-                )
-            )
-        elif found >= limit if key == "min_qps" else found <= limit:
-            details.append((name, f"{found:.4g} (budget {limit:g})"))
-        elif throttled and key in _FIGURES:
-            verdicts.append(
-                Verdict(
-                    "unchecked",
-                    f"inconclusive: {name} is {found:.4g}, but the board was throttled; cool it and run again",
-                    ("budget", key),
-                )
-            )
-        else:
-            verdicts.append(
-                Verdict("failed", f"{name} is {found:.4g}, beyond its budget of {limit:g}", ("budget", key))
-            )
-    if not verdicts and not details:
+    verdicts = [_judge(measurement, limit) for limit in _limits(budget)]
+    if not verdicts:
         return Verdict("skipped", "no budget is set for it here", ("budget",))
+    held = [detail for each in verdicts for detail in each.details]
     verdict = worst_of(verdicts)
     verdict.headline = verdict.headline or "within its budget"
-    verdict.details += details
+    verdict.details += held
     return verdict

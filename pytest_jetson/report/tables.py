@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from typing import Iterable, List, Sequence
 
+from ..kind_table import PER_VARIANT
 from ..records.measurement import Result
-from ..suite.schema import CHECKS
 
 Table = List[List[str]]
 WORDS = {
@@ -40,11 +40,11 @@ def grid(results: Sequence[Result]) -> tuple[list[str], dict[str, dict[str, Resu
     rows: dict[str, dict[str, Result]] = {}
     others = []
     for result in results:
-        if result.check in CHECKS and result.variant:
+        if result.check in PER_VARIANT and result.variant:
             rows.setdefault(result.variant, {})[result.check] = result
         else:
             others.append(result)
-    return [check for check in CHECKS if any(check in row for row in rows.values())], rows, others
+    return [check for check in PER_VARIANT if any(check in row for row in rows.values())], rows, others
 
 
 def matrix(results: Sequence[Result]) -> Table:

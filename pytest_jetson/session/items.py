@@ -15,10 +15,10 @@ from ..files import shown
 from ..judge import relations
 from ..judge.model import judge_model
 from ..judge.trial import Trial
+from ..kind_table import PER_VARIANT
 from ..records.measurement import Result
 from ..suite.load import load
 from ..suite.matrix import Variant
-from ..suite.schema import CHECKS
 from ..suite.suite import slug
 from .benchmark import Clock, feed
 
@@ -53,7 +53,7 @@ class SuiteFile(pytest.File):
         )
         yield self._item("model", "model", None, functools.partial(judge_model, bench, suite))
         for variant in suite.variants_on(module):
-            for check in CHECKS:
+            for check in PER_VARIANT:
                 if check in ("build", "accuracy", "latency") or suite.has_test(check, variant, module):
                     yield self._item(f"{check}[{variant.id}]", check, variant)
         for spec in suite.document.compare:

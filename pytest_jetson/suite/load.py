@@ -12,11 +12,12 @@ import tomli
 
 from ..errors import JetsonError, Key, nearest
 from ..files import is_safe_name, read_text, shown
+from .keys import Table
 from .lines import key_lines
 from .matrix import AXES, selects, wanted
 from .schema import Accuracy, Budget, Document, Selector
 from .suite import Suite, line_of, slug
-from .values import Table, dotted
+from .values import dotted
 
 SUFFIX = ".jetson.toml"
 MAX_MB = 1
@@ -88,12 +89,36 @@ def _problems(suite: Suite) -> Problems:
         yield f"name: {suite.name!r} cannot be a folder's name; write one without / \\ : * ? \" < > |", ("name",)
     yield from _model_problems(document)
     yield from _axis_problems(suite)
-    for chosen in [(), *((index,) for index in range(len(document.override)))]:
-        scope: Key = ("override", *chosen) if chosen else ()
-        yield from _accuracy_problems(suite.settings(chosen).accuracy, (*scope, "accuracy"))
+    yield from _accuracy_problems(document.accuracy, ("accuracy",))
+    for index in range(len(document.override)):
+        yield from _override_problems(suite, index)
     if document.budget == Budget() and not any(override.budget for override in document.override):
         yield "[budget] sets no limit; write one, such as median_ms = 2.0", ("budget",)
     yield from _relation_problems(suite)
+
+
+def _merged_problems(suite: Suite, overrides: tuple[int, ...]) -> Problems:
+    scope = ("override", overrides[-1])
+    try:
+        settings = suite.settings(overrides)
+    except JetsonError as error:
+        yield str(error), (*scope, *error.key)
+    else:
+        yield from _accuracy_problems(settings.accuracy, (*scope, "accuracy"))
+
+
+def _override_problems(suite: Suite, index: int) -> Problems:
+    """An override must make whole tables with the suite's, or else with the overrides before it."""
+    alone = list(_merged_problems(suite, (index,)))
+    if not alone:
+        return
+    overrides = suite.document.override[: index + 1]
+    variants = [v for v in (*suite.variants, *suite.variants_on("cpu")) if selects(overrides[-1].when, v)]
+    on_targets = [variant for variant in variants if variant.target != "cpu"] or variants
+    if not variants:
+        yield from alone
+    for chain in {tuple(i for i, each in enumerate(overrides) if selects(each.when, v)) for v in on_targets}:
+        yield from _merged_problems(suite, chain)
 
 
 def _model_problems(document: Document) -> Problems:

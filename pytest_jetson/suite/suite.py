@@ -10,19 +10,22 @@ from typing import Any
 
 from ..errors import Key
 from ..files import folder_name, shown
+from .keys import Table, declarations
 from .lines import key_lines
 from .matrix import Variant, expand, holds, selects, wanted
-from .schema import Compare, Document, Override, Relation
-from .values import Table
+from .schema import Compare, Document, Override, Relation, Settings
 
-OVERRIDABLE = ("build", "accuracy", "latency", "budget", "search")
+OVERRIDABLE = tuple(declarations(Settings))
 
 
 def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for name, value in over.items():
-        nested = isinstance(value, dict) and isinstance(base.get(name), dict) and name != "split"
-        merged[name] = _merged(base[name], value) if nested else value
+        is_table = isinstance(value, dict) and isinstance(base.get(name), dict)
+        if is_table and not (name == "split" and "axis" in value):  # a split with its own axis is a whole new one
+            merged[name] = _merged(base[name], value)
+        else:
+            merged[name] = value
     return merged
 
 

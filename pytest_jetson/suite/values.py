@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import re
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any, Protocol, Sequence
 from ..errors import JetsonError, Key, nearest
 
 
-class Kind(Protocol):
+class ValueKind(Protocol):
     def parse(self, value: Any, key: Key) -> Any: ...
 
     def schema(self) -> dict[str, Any]: ...
@@ -22,8 +21,13 @@ def dotted(key: Key) -> str:
 
 
 def refuse(key: Key, value: Any, wanted: str) -> JetsonError:
-    found = "a table" if isinstance(value, dict) else str(value).lower() if isinstance(value, bool) else None
-    return JetsonError(f"{dotted(key)}: found {found or repr(value)[:80]}; write {wanted}", key)
+    if isinstance(value, dict):
+        found = "a table"
+    elif isinstance(value, bool):
+        found = str(value).lower()
+    else:
+        found = repr(value)[:80]
+    return JetsonError(f"{dotted(key)}: found {found}; write {wanted}", key)
 
 
 def _is_number(value: Any) -> bool:
@@ -123,7 +127,7 @@ class Choice:
 class Many:
     """A list, for which a lone value may stand."""
 
-    item: Kind
+    item: ValueKind
     empty: bool = False
 
     def parse(self, value: Any, key: Key) -> tuple[Any, ...]:
@@ -174,8 +178,8 @@ class NumberOrText:
 class Named:
     """A table whose keys the user chooses."""
 
-    item: Kind
-    name: Kind | None = None
+    item: ValueKind
+    name: ValueKind | None = None
 
     def parse(self, value: Any, key: Key) -> dict[str, Any]:
         if not isinstance(value, dict):
@@ -188,48 +192,3 @@ class Named:
     def schema(self) -> dict[str, Any]:
         names = {"propertyNames": self.name.schema()} if self.name else {}
         return {"type": "object", "additionalProperties": self.item.schema(), **names}
-
-
-@dataclass(frozen=True)
-class Table:
-    """A dataclass whose fields were made by `key`. A field named `others` takes all other keys."""
-
-    cls: type
-
-    def parse(self, value: Any, key: Key) -> Any:
-        if not isinstance(value, dict):
-            raise refuse(key, value, f"a table: [{dotted(key)}], or {{ key = value }}")
-        fields = {field.name: field for field in dataclasses.fields(self.cls)}
-        others = fields.pop("others", None)
-        parsed = {}
-        for name, item in value.items():
-            if name in fields:
-                parsed[name] = fields[name].metadata["kind"].parse(item, (*key, name))
-            elif not others:
-                where = f" in [{dotted(key)}]" if key else ""
-                raise JetsonError(f"unknown key {name!r}{where}; {nearest(name, fields)}", (*key, name))
-        if others:
-            rest = {name: item for name, item in value.items() if name not in fields}
-            parsed["others"] = others.metadata["kind"].parse(rest, key)
-        for name, field in fields.items():
-            if field.metadata["required"] and name not in parsed:
-                raise JetsonError(f"{dotted((*key, name))} is missing: {field.metadata['help']}", key)
-        return self.cls(**parsed)
-
-    def schema(self) -> dict[str, Any]:
-        fields = {field.name: field.metadata for field in dataclasses.fields(self.cls)}
-        others = fields.pop("others", None)
-        return {
-            "type": "object",
-            "properties": {n: {"description": f["help"], **f["kind"].schema()} for n, f in fields.items()},
-            "required": [name for name, field in fields.items() if field["required"]],
-            "additionalProperties": others["kind"].item.schema() if others else False,
-        }
-
-
-def key(kind: Kind, help: str, default: Any = None, required: bool = False) -> Any:
-    """A dataclass field that is a key of the suite. A callable default is a factory."""
-    metadata = {"kind": kind, "help": help, "required": required}
-    if callable(default):
-        return dataclasses.field(default_factory=default, metadata=metadata)
-    return dataclasses.field(default=default, metadata=metadata)

@@ -1,0 +1,32 @@
+"""The kinds of test that a suite becomes, in their order. Each is the module of its name in `kinds/`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind with a test per variant has `judge(subject)` in its module, and any other has `cases(suite, module)`."""
+
+    name: str
+    per_variant: bool = False
+    optional: bool = False  # it exists only where the suite has the table of its name
+    needs_hardware: bool = False  # it is marked `jetson_hardware`
+    is_timed: bool = False  # on device cpu its figures are measured, not emulated
+    shows_samples: bool = False  # in pytest-benchmark's table
+    in_baseline: bool = False  # an update runs it, whether or not it is selected
+    guards_baseline: bool = False  # a measurement that fails it is refused as a baseline
+
+
+KINDS = (
+    Kind("model"),
+    Kind("build", per_variant=True, in_baseline=True, guards_baseline=True),
+    Kind("accuracy", per_variant=True, in_baseline=True, guards_baseline=True),
+    Kind("latency", per_variant=True, needs_hardware=True, is_timed=True, shows_samples=True, in_baseline=True),
+    Kind("budget", per_variant=True, optional=True, is_timed=True),
+    Kind("search", per_variant=True, optional=True, needs_hardware=True),
+    Kind("compare", is_timed=True),
+    Kind("concurrent", is_timed=True),
+)
+PER_VARIANT = tuple(kind.name for kind in KINDS if kind.per_variant)
