@@ -21,9 +21,14 @@ MAX_NAME_BYTES = 120
 def shown(path: Path) -> str:
     """The path as a user would type it here."""
     try:
-        return str(Path(os.path.abspath(path)).relative_to(Path.cwd()))
+        return printable(str(Path(os.path.abspath(path)).relative_to(Path.cwd())))
     except ValueError:
-        return str(path)
+        return printable(str(path))
+
+
+def printable(text: str) -> str:
+    """Bytes of a file name that are not UTF-8 would break terminals, XML and xdist."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _encoding(path: Path) -> str:

@@ -12,7 +12,7 @@ class Kind:
     name: str
     per_variant: bool = False
     optional: bool = False  # it exists only where the suite has the table of its name
-    needs_hardware: bool = False  # it is marked `jetson_hardware`
+    needs_hardware: bool = False  # it is marked `jetson_hardware`, and its module has `why_not_replayed(context)`
     is_timed: bool = False  # on device cpu its figures are measured, not emulated
     shows_samples: bool = False  # in pytest-benchmark's table
     in_baseline: bool = False  # an update runs it, whether or not it is selected

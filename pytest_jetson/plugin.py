@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from pathlib import Path
@@ -68,12 +69,28 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("jetson_reconnect_s", "how long to wait for a board to come back", default="180")
 
 
+def _fail_reports(config: pytest.Config) -> None:
+    """A conftest that does not load ends pytest before any session starts."""
+    names = config.known_args_namespace.jetson_report
+    if names:
+        from .errors import JetsonError
+        from .session.leftovers import replace_reports
+        from .session.options import given_path
+
+        with contextlib.suppress(JetsonError):
+            replace_reports([given_path(config, name) for name in names], "a conftest.py does not load")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None, None, None]:
     """`--device` is a common name, and registering it twice crashes pytest. It is ours only if nobody has it."""
-    result = yield
+    try:
+        result = yield
+    except Exception:
+        _fail_reports(early_config)
+        raise
     places = [index for index, arg in enumerate(args) if arg.split("=")[0] == "--device"]
     if places:
         unclaimed = parser.parse_known_and_unknown_args(args)[1]
@@ -101,13 +118,14 @@ def _was_asked(config: pytest.Config) -> bool:
 
 
 def _state(config: pytest.Config) -> State:
+    from .session.hooks import SessionHooks
     from .session.state import State
 
-    state = config.pluginmanager.get_plugin("jetson-session")
-    if not isinstance(state, State):
-        state = State(config, _stamp(config), config.stash.get(_DEVICE_IS_TAKEN, False))
-        config.pluginmanager.register(state, "jetson-session")
-    return state
+    hooks = config.pluginmanager.get_plugin("jetson-session")
+    if not isinstance(hooks, SessionHooks):
+        hooks = SessionHooks(State(config, _stamp(config), config.stash.get(_DEVICE_IS_TAKEN, False)))
+        config.pluginmanager.register(hooks, "jetson-session")
+    return hooks.state
 
 
 @pytest.hookimpl(tryfirst=True)

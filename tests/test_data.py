@@ -8,12 +8,13 @@ import pytest
 from PIL import Image
 
 from pytest_jetson.checks.accuracy import judge_accuracy
-from pytest_jetson.checks.scoring import Scorer
 from pytest_jetson.data import signature
 from pytest_jetson.data.dataset import Dataset
 from pytest_jetson.data.labels import read_labels
 from pytest_jetson.data.paths import Use
 from pytest_jetson.errors import JetsonError
+from pytest_jetson.metrics.scorer import Scorer
+from pytest_jetson.metrics.task import Rules
 from pytest_jetson.model.messages import Tensor
 from pytest_jetson.suite.load import load
 from pytest_jetson.suite.schema import Accuracy, Detections, Output, Segmentation
@@ -140,7 +141,7 @@ def labels(project):
 
     def read(text, encoding="utf-8"):
         (project.root / "suites/labels.csv").write_bytes(text.encode(encoding))
-        return read_labels(suite, suite.variants[0], "labels.csv", 3, 3, None)
+        return read_labels(suite, suite.variants[0], "labels.csv", 3, 3, None).values
 
     return read
 
@@ -181,13 +182,13 @@ def test_labels_that_could_be_misread(labels, text, message):
 
 def judged(output, got, expected, **others):
     limits = Accuracy(outputs={"y": output})
-    scorer = Scorer(limits, "fp16", 1, None, {})
+    scorer = Scorer(Rules(limits, "fp16"))
     sides = [
         {"y": np.asarray(value)[None], **{k: np.asarray(v[i])[None] for k, v in others.items()}}
         for i, value in enumerate((got, expected))
     ]
     scorer.add(*sides, 1)
-    return judge_accuracy(scorer.result, limits, "fp16")
+    return judge_accuracy(scorer.finish(), limits, "fp16")
 
 
 BOXES = [[10, 10, 50, 50, 0.9, 1], [100, 100, 150, 180, 0.6, 2], [300, 20, 340, 90, 0.26, 1]]

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from pytest_jetson.errors import JetsonError
 from pytest_jetson.records import importing
+from pytest_jetson.records.json_text import dumps
 from pytest_jetson.worker import codec
 
 INTO = ("--suite=net", "--device=agx-orin-64gb", "--out=run")
@@ -225,7 +226,7 @@ def test_any_jumble_of_lines_is_read_or_refused(tmp_path, lines):
     try:
         for item in importing.read_file(path):
             measurement = importing.measurement_of([item.run], "net", "dla0-fp16-dense", "cuda", None)
-            assert json.loads(codec.dumps(codec.encode(measurement)))["source"] == "imported"
+            assert json.loads(dumps(codec.encode(measurement)))["source"] == "imported"
     except JetsonError as error:
         assert "holds nothing" in str(error)
 

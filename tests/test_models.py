@@ -74,7 +74,7 @@ def test_a_stored_reference_is_what_outputs_are_compared_with(project):
         'path = "net.onnx"\nreference = "expected.npz"',
     )
     assert project.run("-k", "accuracy").says(
-        "accuracy[cpu-fp32-dense-b2]", "sample 2, has a relative error of 0.5", "1 of 3 fail"
+        "accuracy[cpu-fp32-dense-b2]", "sample 2 (x.npy, row 2), has a relative error of 0.5", "1 of 3 fail"
     )
 
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from conftest import REPOSITORY
 from pytest_jetson.errors import JetsonError
 from pytest_jetson.records.measurement import Environment, Layer, Measurement, Round, Timing
+from pytest_jetson.records.run import Origin
 from pytest_jetson.records.store import RecordKey, Store
 from pytest_jetson.worker import codec
 
@@ -149,7 +150,7 @@ def test_choosing_what_to_replay(project, copy, arguments, status, message):
     ("old", "new", "message"),
     [
         ('  "timing"', '<<<<<<< HEAD\n  "timing"', "holds merge markers"),
-        ('"format": 1', '"format": 2', "upgrade pytest-jetson"),
+        ('"format": 1', '"format": 99', "upgrade pytest-jetson"),
         ('"median_ms": 1.03613', '"median_ms": "fast"', "timing.rounds.median_ms: found 'fast'"),
         ('"median_ms": 1.03613', '"median_ms": NaN', "found nan"),
         ("    ]\n  }\n}", "", "not valid JSON"),
@@ -170,8 +171,8 @@ def test_an_update_mends_a_damaged_baseline(project, recorded):
 
 
 def test_an_update_leaves_a_newer_format_alone(project, recorded):
-    recorded.write_text('{"format": 2}')
-    assert project.run("--jetson-update").status == 1 and recorded.read_text() == '{"format": 2}'
+    recorded.write_text('{"format": 99}')
+    assert project.run("--jetson-update").status == 1 and recorded.read_text() == '{"format": 99}'
 
 
 def test_a_recording_cannot_name_a_file_outside_its_folder(project, recorded):
@@ -204,7 +205,7 @@ measurements = st.builds(
     Measurement,
     st.text(),
     st.text(),
-    st.just("measured"),
+    st.just(Origin.MEASURED),
     st.builds(
         Environment,
         st.text(),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..records.measurement import Measurement
+from ..records.run import Outcome
 from ..suite.keys import Affects, Bound, Setting, settings_in
 from ..suite.schema import Budget
 from .verdict import Verdict, worst_of
@@ -31,25 +32,25 @@ def _figure(measurement: Measurement, bound: Bound) -> float | None:
 def _judge(measurement: Measurement, limit: Setting) -> Verdict:
     bound = limit.declared.bound
     if bound is None:
-        return Verdict("unchecked", f"{limit.key[-1]} declares no figure to compare it with", limit.key)
+        return Verdict(Outcome.UNCHECKED, f"{limit.key[-1]} declares no figure to compare it with", limit.key)
     found = _figure(measurement, bound)
     if found is None:
         why = f" (it needs {bound.needs})" if bound.needs else ""
         mend = "measure it on a board, or limit it to one with [[override]]"
-        return Verdict("unchecked", f"{bound.figure} is unknown here{why}; {mend}", limit.key)
+        return Verdict(Outcome.UNCHECKED, f"{bound.figure} is unknown here{why}; {mend}", limit.key)
     holds = found >= limit.value if bound.is_floor else found <= limit.value
     if holds:
-        return Verdict("passed", details=[(bound.figure, f"{found:.4g} (budget {limit.value:g})")])
+        return Verdict(Outcome.PASSED, details=[(bound.figure, f"{found:.4g} (budget {limit.value:g})")])
     if bound.comes_from is Affects.TIMING and measurement.timing and measurement.timing.throttled:
         headline = f"inconclusive: {bound.figure} is {found:.4g}, but the board was throttled; cool it and run again"
-        return Verdict("unchecked", headline, limit.key)
-    return Verdict("failed", f"{bound.figure} is {found:.4g}, beyond its budget of {limit.value:g}", limit.key)
+        return Verdict(Outcome.UNCHECKED, headline, limit.key)
+    return Verdict(Outcome.FAILED, f"{bound.figure} is {found:.4g}, beyond its budget of {limit.value:g}", limit.key)
 
 
 def judge_budget(measurement: Measurement, budget: Budget) -> Verdict:
     verdicts = [_judge(measurement, limit) for limit in _limits(budget)]
     if not verdicts:
-        return Verdict("skipped", "no budget is set for it here", ("budget",))
+        return Verdict(Outcome.SKIPPED, "no budget is set for it here", ("budget",))
     held = [detail for each in verdicts for detail in each.details]
     verdict = worst_of(verdicts)
     verdict.headline = verdict.headline or "within its budget"

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Iterator
 
 from ..records.measurement import Build, Measurement
+from ..records.run import Origin, Outcome
 from ..suite import schema
 from ..suite.matrix import Variant
 from .precision import judge_precision, unknown_fact
@@ -22,18 +23,18 @@ def fallback_reasons(build: Build, most: int = 3) -> list[str]:
 
 def _placement(build: Build, core: int, spec: schema.Build, imported: bool) -> Iterator[Verdict]:
     if build.dla_layers == 0:
-        yield Verdict("failed", "no compute runs on DLA: every layer fell back to the GPU", ("matrix", "target"))
+        yield Verdict(Outcome.FAILED, "no compute runs on DLA: every layer fell back to the GPU", ("matrix", "target"))
     elif build.dla_layers is None:
         yield unknown_fact("what runs on DLA", "max_gpu_layers", imported)
     elif build.dla_products == 0:
         headline = f"no convolution or product runs on DLA: all {build.products} fell back to the GPU"
-        yield Verdict("failed", headline, ("matrix", "target"))
+        yield Verdict(Outcome.FAILED, headline, ("matrix", "target"))
     elif build.products and build.dla_products is None:
         headline = "whether any convolution or product runs on DLA is unknown: the GPU's layers do not name theirs"
-        yield Verdict("unchecked", headline, ("matrix", "target"))
+        yield Verdict(Outcome.UNCHECKED, headline, ("matrix", "target"))
     if build.dla_cores_woken and core not in build.dla_cores_woken:
         headline = f"DLA core {core} was asked for, but core {build.dla_cores_woken[0]} woke"
-        yield Verdict("failed", headline, ("matrix", "target"))
+        yield Verdict(Outcome.FAILED, headline, ("matrix", "target"))
     for key, found, limit, noun in (
         ("max_gpu_layers", build.gpu_layers, spec.max_gpu_layers, "compute layers on the GPU"),
         ("max_dla_subgraphs", build.dla_subgraphs, spec.max_dla_subgraphs, "DLA subgraphs"),
@@ -41,7 +42,7 @@ def _placement(build: Build, core: int, spec: schema.Build, imported: bool) -> I
         if limit is not None and found is None:
             yield unknown_fact(f"the number of {noun}", key, imported)
         elif limit is not None and found is not None and found > limit:
-            yield Verdict("failed", f"{found} {noun} ({key} {limit})", ("build", key))
+            yield Verdict(Outcome.FAILED, f"{found} {noun} ({key} {limit})", ("build", key))
 
 
 def _sparsity(build: Build, least: int, imported: bool) -> Iterator[Verdict]:
@@ -53,7 +54,7 @@ def _sparsity(build: Build, least: int, imported: bool) -> Iterator[Verdict]:
         return
     headline = f"the builder chose {counted(chosen, 'sparse kernel')} (min_sparse_layers {least})"
     why = [("why", "it keeps a dense kernel wherever that times faster")] if build.sparse_eligible else []
-    yield Verdict("failed", headline, ("build", "min_sparse_layers"), why)
+    yield Verdict(Outcome.FAILED, headline, ("build", "min_sparse_layers"), why)
 
 
 def dla_figure(build: Build) -> str:
@@ -98,7 +99,7 @@ def describe(build: Build, variant: Variant) -> Details:
 def judge_build(measurement: Measurement, variant: Variant, spec: schema.Build, baseline: Build | None) -> Verdict:
     build = measurement.build
     assert build is not None
-    imported = measurement.source == "imported"
+    imported = measurement.source is Origin.IMPORTED
     verdicts: list[Verdict] = []
     figures = [f"{build.engine_mb:.3g} MB"] if build.engine_mb else []
     if variant.dla_core is not None:

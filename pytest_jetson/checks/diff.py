@@ -2,63 +2,41 @@
 
 from __future__ import annotations
 
-from statistics import median
-from typing import Iterator
+from dataclasses import dataclass
 
-from ..records.measurement import Measurement
-from .explain import board_changes, explain, has_profile
-from .gate import judge_latency
-from .latency import figures
-from .verdict import Verdict, change, percent
-
-
-def _series(measurement: Measurement) -> Iterator[tuple[str, list[list[float]]]]:
-    """What can stand for the compute time, the best first."""
-    rounds = measurement.timing.rounds if measurement.timing else []
-    yield "median", measurement.timing.series if measurement.timing else []
-    yield "latency", [[one.latency_ms] for one in rounds if one.latency_ms]
-    yield "profile", [[sum(layer.ms or 0 for layer in measurement.layers)]] if has_profile(measurement) else []
-    yield "1 / qps", [[1000 / one.qps] for one in rounds if one.qps]
+from ..records.measurement import Measurement, Standing
+from ..records.run import Outcome
+from .explain import explain
+from .latency import compare_latency, judge_comparison
+from .verdict import Verdict
 
 
-def judge_diff(old: Measurement, new: Measurement, tolerance: float) -> Verdict:
+@dataclass
+class Diff:
+    verdict: Verdict
+    is_worse: bool  # it is slower, for whatever cause, or newly fails
+    is_empty: bool = False  # nothing could be compared
+
+
+def _newly_failed(old: Measurement, new: Measurement) -> list[str]:
+    passed = [check for check, standing in old.verdicts.items() if standing is Standing.PASSED]
+    return [check for check in passed if new.verdicts.get(check) in (Standing.FAILED, Standing.DRIFTED)]
+
+
+def judge_diff(old: Measurement, new: Measurement, tolerance: float, anyway: bool = False) -> Diff:
     if new.error and not old.error:
-        return Verdict("failed", f"no longer runs: {new.error.splitlines()[0]}", details=explain(old, new, False))
-    broke = [
-        check
-        for check, was in old.verdicts.items()
-        if was == "passed" and new.verdicts.get(check) in ("failed", "drifted")
-    ]
-    common = next(((name, a, b) for (name, a), (_, b) in zip(_series(old), _series(new)) if a and b), None)
-    if common is None:
-        verdict = Verdict(
-            "unchecked",
-            "the two have no timing in common",
-            details=explain(old, new, False),
-            kind="" if broke else "nothing",
-        )
+        headline = f"no longer runs: {new.error.splitlines()[0]}"
+        return Diff(Verdict(Outcome.FAILED, headline, details=explain(old, new, False)), is_worse=True)
+    comparison = compare_latency(old, new, tolerance, anyway)
+    if comparison:
+        diff = Diff(judge_comparison(comparison), comparison.is_slower)
     else:
-        name, before, after = common
-        found = judge_latency(before, after, tolerance)
-        then, now = (_typical(series) for series in (before, after))
-        slower = found.status == "regressed"
-        headline = {
-            "regressed": f"{found.ratio - 1:.1%} slower",
-            "improved": f"no regression: {1 - found.ratio:.1%} faster",
-            "ok": f"no regression: {change(found.ratio)}",
-            "inconclusive": f"inconclusive: {change(found.ratio)} is too close to the noise",
-        }[found.status] + f" (tolerance {percent(tolerance)})"
-        if board_changes(old.environment, new.environment):
-            headline = f"not comparable: {change(found.ratio)}, on another board, or one in another state"
-        details = [(name, figures(found, then, now, (len(before), len(after)))), *explain(old, new, slower)]
-        outcome = "failed" if slower else "unchecked" if found.status == "inconclusive" else "passed"
-        verdict = Verdict(outcome, headline, details=details)
-    if broke:
-        verdict.outcome = "failed"
-        verdict.headline = f"now fails its {' and '.join(broke)} test; {verdict.headline}"
-    verdict.details += [("note", note) for note in dict.fromkeys(old.notes + new.notes)]
-    return verdict
-
-
-def _typical(series: list[list[float]]) -> float:
-    return median(map(median, series))
+        verdict = Verdict(Outcome.UNCHECKED, "the two have no timing in common", details=explain(old, new, False))
+        diff = Diff(verdict, is_worse=False, is_empty=True)
+    failed = _newly_failed(old, new)
+    if failed:
+        diff = Diff(diff.verdict, is_worse=True)
+        diff.verdict.outcome = Outcome.FAILED
+        diff.verdict.headline = f"now fails its {' and '.join(failed)} test; {diff.verdict.headline}"
+    diff.verdict.details += [("note", note) for note in dict.fromkeys(old.notes + new.notes)]
+    return diff

@@ -1,109 +1,147 @@
-"""One sample of one output against its reference, element by element."""
+"""Each output's per-sample figures against its element limits."""
 
 from __future__ import annotations
 
-import numpy as np
+import math
+from dataclasses import dataclass
+from typing import Iterator, Sequence
 
-from ..records.measurement import Part
-from ..worker.readings import rounded
+from ..errors import Key
+from ..metrics.limits import DEFAULT_ERROR, is_judged_by_task, limits_of, table_of
+from ..records.accuracy import Accuracy, Part
+from ..records.run import Outcome, Reason
+from ..suite import schema
+from .ids import is_judged_as_ids
+from .verdict import Details, Verdict, percent, percent_below, rounded_up, short
 
-BLANK = 1e-4  # a reference that stays below this is rounding noise, against which nothing can be judged
-NOT_BLANK = 1e-2
-
-
-def _figure(value: float) -> float | None:
-    return rounded(value) if np.isfinite(value) else None
-
-
-def index_text(flat: int, shape: tuple[int, ...]) -> str:
-    return str([int(index) for index in np.unravel_index(flat, shape)])
-
-
-def not_finite(got: np.ndarray, expected: np.ndarray | None = None) -> str | None:
-    """An infinity that the reference has too, as in a mask, is right."""
-    bad = ~np.isfinite(got)
-    if expected is not None and bad.any():
-        bad &= got != expected
-    if not bad.any():
-        return None
-    first = int(bad.argmax())
-    return (
-        f"is not finite: element {index_text(first, got.shape)} is {got.flat[first]}, "
-        f"and {bad.mean():.1%} of all are NaN or infinite"
-    )
+NOT_BLANK = 1e-2  # how far an output may be from a reference that is all but zero
+# Of the precision's default limit. A reference that varies less may be flat to a healthy engine too.
+_VISIBLE_VARIATION = 0.1
+_SURE = 4  # standard errors
+_PAIRS = 3
+_PAIRS_OF_IDS = 10  # an id jumps at a near tie, so a few jumps prove nothing
 
 
-def _pattern(wrong: np.ndarray, got: np.ndarray) -> str | None:
-    places = np.flatnonzero(wrong)
-    if len(places) < 4:
-        return None
-    found = []
-    steps = np.diff(places)
-    stride = int(np.gcd.reduce(steps))
-    span = (places[-1] - places[0]) // stride + 1
-    if stride > 1 and len(places) > span / 2:
-        found.append(f"one in every {stride}, from element {places[0]}")
-    elif stride == 1 and len(places) > span * 0.9 and span < 0.9 * len(wrong):
-        found.append(f"elements {places[0]} to {places[-1]}")
-    if np.ptp(got[places]) == 0:
-        found.append(f"all are {got[places[0]]:.6g}")
-    return "; ".join(found) or None
+def _element(flat: int, shape: Sequence[int]) -> list[int]:
+    index = []
+    for size in reversed(shape[1:]):
+        flat, rest = divmod(flat, max(size, 1))
+        index.append(rest)
+    return [flat, *reversed(index)]
 
 
-def mixed_scales(expected: np.ndarray) -> str | None:
-    """Four box coordinates beside scores, or any leading channels that dwarf the rest, drown them in L2."""
-    for axis, size in enumerate(expected.shape):
-        if size < 5 or expected.size < 2 * size:
+def _failing(accuracy: Accuracy, samples: list[int]) -> Details:
+    listed = ", ".join(str(accuracy.in_data(sample)) for sample in samples[:8]) + (", ..." if len(samples) > 8 else "")
+    details = [("samples", f"{len(samples)} of {accuracy.samples} fail: {listed}")]
+    slots = sorted({sample % accuracy.batch for sample in samples})
+    in_those = sum(sample % accuracy.batch in slots for sample in range(accuracy.samples))
+    if len(slots) < min(accuracy.batch, accuracy.samples) and len(samples) == in_those > 1:
+        details.append(("slots", f"every sample in batch slots {slots} fails, and none in the others"))
+    return details
+
+
+def judge_finiteness(accuracy: Accuracy, spec: schema.Accuracy, precision: str) -> Iterator[Verdict]:
+    for title, part in accuracy.parts.items():
+        if part.broken:
+            samples = sorted(map(int, part.broken))
+            headline = f"output {short(title)!r}, {accuracy.name(samples[0])}, {part.broken[str(samples[0])]}"
+            details = _failing(accuracy, samples)
+            yield Verdict(Outcome.FAILED, headline, ("accuracy",), details, reason=Reason.ONE_SAMPLE, sample=samples[0])
+
+
+@dataclass
+class _Breach:
+    """The samples of a part that break one limit, by their positions in it."""
+
+    limit: str
+    positions: list[int]
+    worst: int
+    found: str
+    passing: str
+
+
+def _breaches(part: Part, limits: schema.Limits) -> Iterator[_Breach]:
+    if limits.max_relative_error is not None:
+        over = {i: e for i, e in enumerate(part.error) if e is not None and e > limits.max_relative_error}
+        if over:
+            worst = max(over, key=over.__getitem__)
+            found = f"has a relative error of {over[worst]:.3g} (limit {limits.max_relative_error:g})"
+            yield _Breach("max_relative_error", list(over), worst, found, rounded_up(over[worst]))
+    if limits.min_cosine is not None:
+        under = {i: cosine for i, cosine in enumerate(part.cosine) if cosine is not None and cosine < limits.min_cosine}
+        if under:
+            worst = min(under, key=under.__getitem__)
+            found = f"has a cosine of {under[worst]:.7g} (limit {limits.min_cosine:.9g})"
+            passing = max(1 - float(rounded_up(1 - under[worst])), -1)
+            yield _Breach("min_cosine", list(under), worst, found, f"{passing:.12g}")
+    needed = {i: math.inf if atol is None else atol for i, atol in enumerate(part.atol)}
+    if _has_tolerances(limits):
+        over = {i: atol for i, atol in needed.items() if atol > (limits.atol or 0)}
+        found = f"is not within atol {limits.atol or 0:g} and rtol {limits.rtol or 0:g}"
+    elif limits.max_relative_error is not None or limits.min_cosine is not None:
+        over = {i: atol for i, atol in needed.items() if part.error[i] is None and atol > NOT_BLANK}
+        found = "is far from zero, where the reference is all but zero"
+    else:
+        return
+    if over:
+        worst = max(over, key=over.__getitem__)
+        yield _Breach("atol", list(over), worst, found, rounded_up(min(over[worst], 1e300)))
+
+
+def _has_tolerances(limits: schema.Limits) -> bool:
+    return limits.atol is not None or limits.rtol is not None
+
+
+def _failure(accuracy: Accuracy, title: str, breach: _Breach, own: schema.Output) -> Verdict:
+    part = accuracy.parts[title]
+    at = breach.worst
+    sample = part.sample[at]
+    wrong = f"{part.wrong[at]:.1%} of its elements"
+    if str(sample) in part.patterns:
+        wrong += f": {part.patterns[str(sample)]}"
+    details = [
+        *_failing(accuracy, [part.sample[position] for position in breach.positions]),
+        ("worst", f"element {_element(part.worst[at], part.shape)} is {part.got[at]}, expected {part.expected[at]}"),
+        ("wrong", wrong),
+        ("passes at", f"{breach.limit} = {breach.passing}"),
+    ]
+    key: Key = ("accuracy", breach.limit)
+    if getattr(own, breach.limit) is not None:
+        key = ("accuracy", "outputs", part.output, breach.limit)
+    headline = f"output {short(title)!r}, {accuracy.name(sample)}, {breach.found}"
+    return Verdict(Outcome.FAILED, headline, key, details, reason=Reason.ONE_SAMPLE, sample=sample)
+
+
+def judge_elements(accuracy: Accuracy, spec: schema.Accuracy, precision: str) -> Iterator[Verdict]:
+    for title, part in accuracy.parts.items():
+        as_ids = is_judged_as_ids(accuracy, spec, part.output)
+        limits = limits_of(spec, part.output, None if as_ids else DEFAULT_ERROR[precision])
+        for breach in _breaches(part, limits):
+            yield _failure(accuracy, title, breach, table_of(spec, part.output))
+        has_limits = as_ids or limits.max_relative_error is not None or limits.min_cosine is not None
+        if part.error and not part.errors and has_limits and not _has_tolerances(limits):
+            mend = "give the input real data" if accuracy.random_input else "set atol, or give data that excites it"
+            headline = f"the reference of output {short(title)!r} is all but zero, so a relative error means nothing"
+            yield Verdict(Outcome.UNCHECKED, f"{headline}; {mend}", ("inputs",))
+
+
+def judge_response(accuracy: Accuracy, spec: schema.Accuracy, precision: str) -> Iterator[Verdict]:
+    """Fails an output that follows too little of the reference's change, if that is beyond doubt."""
+    for title, part in accuracy.parts.items():
+        response = part.response
+        if not response or not spec.min_response or is_judged_by_task(spec, part.output):
             continue
-        peaks = np.abs(np.moveaxis(expected, axis, 0)).reshape(size, -1).max(1)
-        boxes = peaks[:4].min() > 8 and peaks[4] <= 1 and (size <= 7 or peaks[4:].max() <= 1)
-        for cut in range(1, min(size - 1, 9)):
-            if (cut == 4 and boxes) or (cut > 1 and peaks[:cut].min() > 100 * peaks[cut:].max() > 0):
-                return f"split = {{ axis = {axis}, large = [0, {cut}], small = [{cut}, {size}] }}"
-    return None
-
-
-def add_sample(
-    part: Part, sample: int, got: np.ndarray, expected: np.ndarray, closeness: tuple[float, float] | None, usual: float
-) -> None:
-    """`closeness` is the suite's atol and rtol. Without them, `usual` times the reference's RMS is close."""
-    if got.shape != expected.shape:
-        part.broken[str(sample)] = f"has the shape {list(got.shape)}, expected {list(expected.shape)}"
-        return
-    true = expected.astype(np.float64).ravel()
-    ours = got.astype(np.float64).ravel()
-    if not np.isfinite(true.sum() + ours.sum()):
-        problem = "has an fp32 reference that is NaN itself" if np.isnan(true).any() else not_finite(got, expected)
-        if problem or (np.isinf(true) & (true != ours)).any():
-            part.broken[str(sample)] = problem or "is finite where the fp32 reference overflows"
-            return
-        true, ours = (np.where(np.isinf(true), 0, values) for values in (true, ours))
-    if not true.size:
-        true = ours = np.zeros(1)
-    difference = np.abs(ours - true)
-    norm = np.sqrt(np.square(true).sum())
-    magnitude = np.abs(true)
-    atol, rtol = closeness or (usual * norm / np.sqrt(true.size), 0.0)
-    excess = difference - rtol * magnitude if rtol else difference
-    worst = int(excess.argmax())
-    wrong = excess > atol
-    blank = magnitude.max() < BLANK
-    if blank and not closeness and difference[worst] > NOT_BLANK:
-        part.broken[str(sample)] = (
-            f"is {ours[worst]:.6g} at {index_text(worst, got.shape)}, where the reference is all but zero"
-        )
-        return
-    part.sample.append(sample)
-    part.error.append(None if blank else _figure(np.sqrt(np.square(difference).sum()) / norm))
-    lengths = norm * np.sqrt(np.square(ours).sum())
-    part.cosine.append(
-        None if blank else round(float((ours * true).sum() / lengths), 9) if 0 < lengths < np.inf else 0.0
-    )
-    part.atol.append(_figure(max(excess[worst], 0)))
-    part.wrong.append(rounded(float(np.count_nonzero(wrong) / wrong.size)))
-    part.worst.append(worst)
-    part.got.append(_figure(ours[worst]))
-    part.expected.append(_figure(true[worst]))
-    pattern = _pattern(wrong, ours) if part.wrong[-1] and not blank else None
-    if pattern:
-        part.patterns[str(sample)] = pattern
+        if response.variation < _VISIBLE_VARIATION * DEFAULT_ERROR[precision]:
+            continue
+        if is_judged_as_ids(accuracy, spec, part.output):
+            has_enough_pairs = response.pairs >= _PAIRS_OF_IDS
+        else:
+            has_enough_pairs = response.pairs >= _PAIRS or response.share == 0
+        if has_enough_pairs and response.share < spec.min_response and response.share + _SURE * response.margin < 1:
+            followed = max(response.share, 0)
+            headline = (
+                f"output {short(title)!r} ignores its input: it follows {followed:.0%} of fp32's change "
+                f"from sample to sample (min_response {percent(spec.min_response)})"
+            )
+            details = [("passes at", f"min_response = {percent_below(followed)}")]
+            yield Verdict(Outcome.FAILED, headline, ("accuracy", "min_response"), details, sample=part.sample[-1])

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from statistics import fmean, median
 from typing import Sequence
 
+from ..worker.codec import Word
+
 CONFIDENCE = 0.99
 # Public trtexec runs of one model on one board differ by up to 3%; a lone round cannot show that.
 LONE_ROUND_ALLOWANCE = 0.03
@@ -17,9 +19,18 @@ SPREAD_WEIGHT = 0.75
 Rounds = Sequence[Sequence[float]]
 
 
+class Status(Word):
+    """Each is a string too, and equals its value."""
+
+    OK = "ok"
+    IMPROVED = "improved"
+    REGRESSED = "regressed"
+    INCONCLUSIVE = "inconclusive"
+
+
 @dataclass(frozen=True)
 class LatencyVerdict:
-    status: str  # "ok", "improved", "regressed" or "inconclusive"
+    status: Status
     ratio: float  # current over baseline
     interval: tuple[float, float]
 
@@ -40,11 +51,13 @@ def judge_latency(baseline: Rounds, current: Rounds, tolerance: float = 0.05) ->
         margin += math.log1p(LONE_ROUND_ALLOWANCE)
     limit = math.log1p(tolerance)
     if shift - margin > limit:
-        status = "regressed"
+        status = Status.REGRESSED
     elif shift + margin < -limit:
-        status = "improved"
+        status = Status.IMPROVED
+    elif shift + margin <= limit:
+        status = Status.OK
     else:
-        status = "ok" if shift + margin <= limit else "inconclusive"
+        status = Status.INCONCLUSIVE
     ratio, low, high = (math.exp(min(value, 700)) for value in (shift, shift - margin, shift + margin))
     return LatencyVerdict(status, ratio, (low, high))
 
@@ -53,7 +66,7 @@ def wants_more(baseline: Rounds, current: Rounds, tolerance: float, most: int) -
     """Whether to take another round: two at least, then more only while undecided."""
     if len(current) < 2:
         return True
-    return len(current) < most and judge_latency(baseline, current, tolerance).status == "inconclusive"
+    return len(current) < most and judge_latency(baseline, current, tolerance).status is Status.INCONCLUSIVE
 
 
 def _summary(name: str, rounds: Rounds) -> tuple[list[float], float]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..records.importing import PRECISION_FLAGS
 from ..records.layers import UNKNOWN
 from ..records.measurement import FLAG_ROUTES, Build, Measurement, Route
+from ..records.run import Origin, Outcome, Reason
 from ..suite.matrix import Variant
 from .verdict import Verdict, counted
 
@@ -17,7 +18,7 @@ def unknown_fact(fact: str, key: str, imported: bool) -> Verdict:
     mend = f"build.{key} cannot be checked here"
     if imported:
         mend = "import the run's --verbose log and --exportLayerInfo file too"
-    return Verdict("unchecked", f"{fact} is unknown; {mend}", ("build", key))
+    return Verdict(Outcome.UNCHECKED, f"{fact} is unknown; {mend}", ("build", key))
 
 
 def _counts(build: Build, variant: Variant) -> dict[str, int] | None:
@@ -47,8 +48,8 @@ def _of_a_wide_variant(build: Build, precision: str, least: int | None) -> Verdi
     narrow = [name for name in build.precisions or {} if name in _NARROW]
     if narrow and least != 0 and build.route is Route.USERS_ENGINE:
         headline = f"the engine is not {precision}: it has {', '.join(narrow)} layers"
-        return Verdict("failed", headline, ("build", "engine"))
-    return Verdict("passed")
+        return Verdict(Outcome.FAILED, headline, ("build", "engine"))
+    return Verdict(Outcome.PASSED)
 
 
 def _of_dlas_work(build: Build, precision: str, imported: bool) -> Verdict:
@@ -56,11 +57,11 @@ def _of_dlas_work(build: Build, precision: str, imported: bool) -> Verdict:
     shares = build.dla_precision_shares
     share = shares.get(precision, 0)
     if not shares or share >= _MOST:
-        return Verdict("passed")
+        return Verdict(Outcome.PASSED)
     if share + shares.get(UNKNOWN, 0) >= _MOST:
         return unknown_fact("the precision of most of DLA's work", "min_precision_layers", imported)
     headline = f"only {share:.1%} of DLA's multiply-adds run in {precision}; build.min_precision_layers = 1 allows that"
-    return Verdict("failed", headline, KEY)
+    return Verdict(Outcome.FAILED, headline, KEY)
 
 
 def judge_precision(measurement: Measurement, variant: Variant, least: int | None, baseline: Build | None) -> Verdict:
@@ -73,9 +74,9 @@ def judge_precision(measurement: Measurement, variant: Variant, least: int | Non
     counts = _counts(build, variant)
     found = (counts or {}).get(precision, 0)
     wanted = 1 if least is None else least
-    imported = measurement.source == "imported"
+    imported = measurement.source is Origin.IMPORTED
     if found >= wanted:
-        return _of_dlas_work(build, precision, imported) if least is None else Verdict("passed")
+        return _of_dlas_work(build, precision, imported) if least is None else Verdict(Outcome.PASSED)
 
     is_known = counts is not None and not counts.get(UNKNOWN)
     has = f"the engine has {counted(found, f'{precision} layer')}"
@@ -85,10 +86,10 @@ def judge_precision(measurement: Measurement, variant: Variant, least: int | Non
     before = (_counts(baseline, variant) or {}).get(precision, 0) if baseline else 0
     if excuse and not before:
         seen = has if is_known else f"no layer is seen to run in {precision}, and some do not show their precision"
-        return Verdict("passed", advice=[f"{seen}: {excuse}; build.min_precision_layers = 1 demands it"])
+        return Verdict(Outcome.PASSED, advice=[f"{seen}: {excuse}; build.min_precision_layers = 1 demands it"])
     if not is_known:
         return unknown_fact("the precision of the engine's layers", "min_precision_layers", imported)
     if excuse:
-        details = [("why", excuse), ("to accept", "--jetson-update, or build.min_precision_layers = 0")]
-        return Verdict("failed", f"{has}, and its baseline had {before}", KEY, details, kind="drift")
-    return Verdict("failed", f"{has} (min_precision_layers {wanted})", KEY)
+        details = [("why", excuse), ("passes at", "min_precision_layers = 0")]
+        return Verdict(Outcome.FAILED, f"{has}, and its baseline had {before}", KEY, details, reason=Reason.DRIFT)
+    return Verdict(Outcome.FAILED, f"{has} (min_precision_layers {wanted})", KEY)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Iterator
 
 from ..records.measurement import Measurement, Member
+from ..records.run import Origin, Outcome
 from ..suite.matrix import Variant
 from ..suite.schema import Compare, Concurrent
-from .gate import judge_latency
+from .gate import Status, judge_latency
 from .verdict import Details, Verdict, change, ms, percent, worst_of
 
 _THROTTLED = "inconclusive: the board was throttled; cool it and run again"
@@ -17,7 +18,7 @@ def speedup(ours: Measurement, twin: Measurement, batches: float) -> tuple[float
     """The twin's time per sample over ours, with its interval. Imported summaries are taken at their word."""
     if ours.timing and twin.timing and ours.timing.series and twin.timing.series:
         found = judge_latency(ours.timing.series, twin.timing.series)
-        lone = "imported" in (ours.source, twin.source)
+        lone = Origin.IMPORTED in (ours.source, twin.source)
         low, high = (found.ratio, found.ratio) if lone else found.interval
         return found.ratio * batches, low * batches, high * batches
     our_qps = ours.typical("qps")
@@ -38,25 +39,29 @@ def _side(measurement: Measurement) -> str:
     return f"{measurement.variant}: " + ", ".join(str(figure) for figure in figures if figure)
 
 
+def _speed(speedup: float) -> str:
+    return f"{speedup:.3f}x as fast" if speedup >= 1 else f"{1 / speedup:.2f}x slower"
+
+
 def judge_compare(spec: Compare, variant: Variant, ours: Measurement, other: Variant, twin: Measurement) -> Verdict:
     batches = variant.batch / other.batch
     found = speedup(ours, twin, batches)
-    figure = "" if not found else f"{found[0]:.3f}x as fast" if found[0] >= 1 else f"{1 / found[0]:.2f}x slower"
+    figure = _speed(found[0]) if found else ""
     verdicts = []
     if any(side.timing and side.timing.throttled for side in (ours, twin)):
-        return Verdict("unchecked", _THROTTLED)
+        return Verdict(Outcome.UNCHECKED, _THROTTLED)
     if spec.min_speedup is not None:
         headline = (
             f"{figure} {'as' if found and found[0] >= 1 else 'than'} {other.id} (min_speedup {spec.min_speedup:g})"
         )
         if found is None:
-            verdicts.append(Verdict("unchecked", "one of the two has no timing; record both", ("min_speedup",)))
+            verdicts.append(Verdict(Outcome.UNCHECKED, "one of the two has no timing; record both", ("min_speedup",)))
         elif found[2] < spec.min_speedup:
-            verdicts.append(Verdict("failed", headline, ("min_speedup",)))
+            verdicts.append(Verdict(Outcome.FAILED, headline, ("min_speedup",)))
         elif found[0] < spec.min_speedup:
             verdicts.append(
                 Verdict(
-                    "unchecked",
+                    Outcome.UNCHECKED,
                     f"inconclusive: {headline}, within the noise; lock the clocks and run again",
                     ("min_speedup",),
                 )
@@ -67,7 +72,7 @@ def judge_compare(spec: Compare, variant: Variant, ours: Measurement, other: Var
         if not (energy and twin_energy):
             verdicts.append(
                 Verdict(
-                    "unchecked",
+                    Outcome.UNCHECKED,
                     "the energy is unknown; it needs a board with readable power sensors",
                     ("max_energy_ratio",),
                 )
@@ -77,7 +82,7 @@ def judge_compare(spec: Compare, variant: Variant, ours: Measurement, other: Var
                 f"takes {energy / twin_energy / batches:.2f}x the energy of {other.id} "
                 f"(max_energy_ratio {spec.max_energy_ratio:g})"
             )
-            verdicts.append(Verdict("failed", headline, ("max_energy_ratio",)))
+            verdicts.append(Verdict(Outcome.FAILED, headline, ("max_energy_ratio",)))
     verdict = worst_of(verdicts)
     verdict.headline = verdict.headline or f"{figure}, against {other.id}"
     verdict.figure = figure
@@ -100,11 +105,11 @@ def _slowdowns(spec: Concurrent, members: list[Member]) -> Iterator[Verdict]:
         limit = spec.max_slowdown or 0
         found = judge_latency(member.alone.series, member.together.series, limit)
         headline = f"{member.variant} is {change(found.ratio)} beside the others (max_slowdown {percent(limit)})"
-        if found.status == "regressed":
-            yield Verdict("failed", headline, ("max_slowdown",))
+        if found.status is Status.REGRESSED:
+            yield Verdict(Outcome.FAILED, headline, ("max_slowdown",))
         elif found.ratio > 1 + limit:
             yield Verdict(
-                "unchecked",
+                Outcome.UNCHECKED,
                 f"inconclusive: {headline}, within the noise; lock the clocks and run again",
                 ("max_slowdown",),
             )
@@ -112,16 +117,16 @@ def _slowdowns(spec: Concurrent, members: list[Member]) -> Iterator[Verdict]:
 
 def judge_concurrent(spec: Concurrent, members: list[Member], batches: list[int]) -> Verdict:
     if any(member.alone.throttled or member.together.throttled for member in members):
-        return Verdict("unchecked", _THROTTLED)
+        return Verdict(Outcome.UNCHECKED, _THROTTLED)
     alone = [(m.alone.typical("qps") or 0) * batch for m, batch in zip(members, batches)]
     total = sum((m.together.typical("qps") or 0) * batch for m, batch in zip(members, batches))
     if not all(alone) or not all(m.alone.series and m.together.series for m in members):
-        return Verdict("unchecked", "the recording holds no timing; record it again")
+        return Verdict(Outcome.UNCHECKED, "the recording holds no timing; record it again")
     scaling = total / max(alone)
     verdicts = list(_slowdowns(spec, members))
     headline = f"together they give {scaling:.2f}x the throughput of the fastest alone"
     if spec.min_scaling is not None and scaling < spec.min_scaling:
-        verdicts.insert(0, Verdict("failed", f"{headline} (min_scaling {spec.min_scaling:g})", ("min_scaling",)))
+        verdicts.insert(0, Verdict(Outcome.FAILED, f"{headline} (min_scaling {spec.min_scaling:g})", ("min_scaling",)))
     verdict = worst_of(verdicts)
     verdict.headline = verdict.headline or headline
     verdict.figure = f"{scaling:.2f}x throughput"

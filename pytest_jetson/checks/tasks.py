@@ -6,48 +6,73 @@ import math
 from statistics import fmean
 from typing import Iterator
 
-from ..records.measurement import Accuracy, Classes, Masks, Matches
+from ..records.accuracy import Accuracy, Classes, Masks, Matches, Mislabelling, top
+from ..records.run import Outcome
 from ..suite import schema
-from .verdict import Verdict, percent, short
+from .verdict import Verdict, percent, percent_below, short
 
 _FEW_PIXELS = 100  # a class with fewer, over all samples, has an IoU that is noise
 _BLIND_FROM = 3  # detections that one sample must have, for missing them all to fail on its own
 _EPSILON = 1e-9
+_FEW_LABELS = 8  # on fewer, a good model may miss most by bad luck
+_CAUSES = {
+    Mislabelling.ONE_TOO_HIGH: "the labels are one above the model's classes, as if they were numbered from 1",
+    Mislabelling.ONE_TOO_LOW: "the labels are one below the model's classes, as if its class 0 were a background",
+    Mislabelling.CLASS_ORDER: "the labels number the classes in another order than the model does",
+    Mislabelling.PREPROCESSING: "it names one class for nearly every sample, so check the input's scale and channels",
+    Mislabelling.SAMPLE_ORDER: "the labels are in another order than the samples, so write rows of file and class",
+}
 
 
-def top(ranks: list[int], k: int) -> float:
-    return fmean(rank < k for rank in ranks)
+def _is_near_chance(classes: Classes, top1: float) -> bool:
+    count = len(classes.reference_rank)
+    if classes.chance is None or count < _FEW_LABELS:
+        return False
+    luck = 2 * math.sqrt(abs(classes.chance * (1 - classes.chance)) / count)
+    return top1 <= classes.chance + min(max(luck, 0.03), 0.2)
 
 
-def _floor(share: float) -> str:
-    return f'"{math.floor(share * 1000 + _EPSILON) / 10:g}%"'
+def _labelled(classes: Classes, spec: schema.Accuracy) -> Iterator[Verdict]:
+    ours = top(classes.rank, 1)
+    true = top(classes.reference_rank, 1)
+    # Pruning without retraining can ruin a model whose labels are right.
+    best = max(true, top(classes.unpruned_rank, 1)) if classes.unpruned_rank else true
+    if _is_near_chance(classes, best):
+        cause = _CAUSES[classes.suspicion or Mislabelling.SAMPLE_ORDER]
+        headline = f"fp32's own top-1 is {best:.1%}, near the {classes.chance:.1%} of guessing; most likely {cause}"
+        yield Verdict(Outcome.UNCHECKED, headline, ("accuracy", "labels"))
+    elif spec.max_top1_drop is not None and _is_near_chance(classes, true):
+        headline = (
+            f"pruning without retraining leaves a top-1 of {true:.1%}, which has nothing to drop; give sparse_path"
+        )
+        yield Verdict(Outcome.UNCHECKED, headline, ("accuracy", "max_top1_drop"))
+    elif spec.max_top1_drop is not None and true - ours > spec.max_top1_drop + _EPSILON:
+        lost = next(i for i, (a, b) in enumerate(zip(classes.rank, classes.reference_rank)) if a and not b)
+        headline = f"top-1 is {ours:.1%}, against {true:.1%} in fp32 (max_top1_drop {percent(spec.max_top1_drop)})"
+        passing = [("passes at", f'max_top1_drop = "{math.ceil((true - ours) * 1000) / 10:g}%"')]
+        yield Verdict(Outcome.FAILED, headline, ("accuracy", "max_top1_drop"), passing, sample=lost)
 
 
-def _classes(accuracy: Accuracy, classes: Classes, spec: schema.Accuracy) -> Iterator[Verdict]:
-    if spec.max_top1_drop is not None and classes.rank:
-        ours = top(classes.rank, 1)
-        true = top(classes.reference_rank, 1)
-        if true - ours > spec.max_top1_drop + _EPSILON:
-            lost = next(i for i, (a, b) in enumerate(zip(classes.rank, classes.reference_rank)) if a and not b)
-            headline = f"top-1 is {ours:.1%}, against {true:.1%} in fp32 (max_top1_drop {percent(spec.max_top1_drop)})"
-            passing = [("passes at", f'max_top1_drop = "{math.ceil((true - ours) * 1000) / 10:g}%"')]
-            yield Verdict("failed", headline, ("accuracy", "max_top1_drop"), passing, sample=lost)
-    elif spec.max_top1_drop is not None:
-        yield Verdict("unchecked", "the recording has no labels for max_top1_drop", ("accuracy", "max_top1_drop"))
+def judge_classes(accuracy: Accuracy, spec: schema.Accuracy, precision: str) -> Iterator[Verdict]:
+    classes = accuracy.classes
+    if not classes:
+        return
+    if spec.labels and classes.rank:
+        for verdict in _labelled(classes, spec):
+            if verdict.sample is not None:
+                verdict.details.insert(0, ("first", accuracy.name(verdict.sample)))
+            yield verdict
     agreement = fmean(classes.agrees)
     if spec.min_top1_agreement is not None and agreement < spec.min_top1_agreement - _EPSILON:
-        first = classes.agrees.index(0)
+        first = classes.agrees.index(min(classes.agrees))
         headline = (
             f"top-1 agrees with fp32 on {agreement:.1%} of the samples (limit {percent(spec.min_top1_agreement)})"
         )
-        details = [
-            ("first", f"sample {accuracy.in_data(first)}"),
-            ("passes at", f"min_top1_agreement = {_floor(agreement)}"),
-        ]
-        yield Verdict("failed", headline, ("accuracy", "min_top1_agreement"), details, sample=first)
+        details = [("first", accuracy.name(first)), ("passes at", f"min_top1_agreement = {percent_below(agreement)}")]
+        yield Verdict(Outcome.FAILED, headline, ("accuracy", "min_top1_agreement"), details, sample=first)
 
 
-def _matched(matches: Matches) -> float:
+def matched(matches: Matches) -> float:
     sides = ((matches.missed, matches.expected), (matches.extra, matches.found))
     return min(1 - sum(lacking) / max(sum(every), 1) for lacking, every in sides)
 
@@ -57,30 +82,31 @@ def _detections(accuracy: Accuracy, name: str, matches: Matches, spec: schema.De
     title = f"output {short(name)!r}"
     counts = f"misses {sum(matches.missed)} of fp32's {sum(matches.expected)} detections, and adds {sum(matches.extra)}"
     blind = [i for i, (n, missed) in enumerate(zip(matches.expected, matches.missed)) if missed == n >= _BLIND_FROM]
-    if _matched(matches) < spec.min_match - _EPSILON:
+    if matched(matches) < spec.min_match - _EPSILON:
         worst = max(range(len(matches.missed)), key=lambda i: matches.missed[i] + matches.extra[i])
         details = [
             (
                 "worst",
                 (
-                    f"sample {accuracy.in_data(worst)}: misses {matches.missed[worst]} of "
+                    f"{accuracy.name(worst)}: misses {matches.missed[worst]} of "
                     f"{matches.expected[worst]}, adds {matches.extra[worst]}"
                 ),
             ),
-            ("passes at", f"min_match = {_floor(_matched(matches))}"),
+            ("passes at", f"min_match = {percent_below(matched(matches))}"),
         ]
         state = "has gone blind: it " if not sum(matches.found) else ""
         yield Verdict(
-            "failed", f"{title} {state}{counts} (min_match {percent(spec.min_match)})", key, details, sample=worst
+            Outcome.FAILED, f"{title} {state}{counts} (min_match {percent(spec.min_match)})", key, details, sample=worst
         )
     elif blind and spec.min_match:
         headline = (
-            f"{title} is blind on sample {accuracy.in_data(blind[0])}: "
-            f"it misses all {matches.expected[blind[0]]} detections"
+            f"{title} is blind on {accuracy.name(blind[0])}: it misses all {matches.expected[blind[0]]} detections"
         )
-        yield Verdict("failed", headline, key, sample=blind[0])
+        yield Verdict(Outcome.FAILED, headline, key, sample=blind[0])
     elif not sum(matches.expected):
-        yield Verdict("unchecked", f"the reference of {title} has no detections; give data with objects in it", key)
+        yield Verdict(
+            Outcome.UNCHECKED, f"the reference of {title} has no detections; give data with objects in it", key
+        )
 
 
 def _masks(accuracy: Accuracy, name: str, masks: Masks, spec: schema.Segmentation) -> Iterator[Verdict]:
@@ -90,53 +116,54 @@ def _masks(accuracy: Accuracy, name: str, masks: Masks, spec: schema.Segmentatio
     worst = masks.agreement.index(least)
     if least < spec.min_agreement - _EPSILON:
         headline = (
-            f"{title}, sample {accuracy.in_data(worst)}, agrees with fp32 on {least:.1%} "
+            f"{title}, {accuracy.name(worst)}, agrees with fp32 on {least:.1%} "
             f"of its pixels (limit {percent(spec.min_agreement)})"
         )
-        yield Verdict("failed", headline, key, [("passes at", f"min_agreement = {_floor(least)}")], sample=worst)
+        yield Verdict(
+            Outcome.FAILED, headline, key, [("passes at", f"min_agreement = {percent_below(least)}")], sample=worst
+        )
     overlaps = {label: masks.intersection.get(label, 0) / n for label, n in masks.union.items() if n >= _FEW_PIXELS}
     label = min(overlaps, key=overlaps.__getitem__, default="")
     if label and overlaps[label] < spec.min_iou - _EPSILON:
         headline = (
             f"{title}, class {label}, has an IoU with fp32 of {overlaps[label]:.1%} (limit {percent(spec.min_iou)})"
         )
-        yield Verdict("failed", headline, key, [("passes at", f"min_iou = {_floor(overlaps[label])}")], sample=worst)
+        yield Verdict(
+            Outcome.FAILED, headline, key, [("passes at", f"min_iou = {percent_below(overlaps[label])}")], sample=worst
+        )
     if len(masks.union) == 1:
         yield Verdict(
-            "unchecked", f"the reference of {title} is one class everywhere; give data with objects in it", key
+            Outcome.UNCHECKED, f"the reference of {title} is one class everywhere; give data with objects in it", key
         )
 
 
-def _metric(accuracy: Accuracy, name: str, values: list[float | None], spec: schema.Metric) -> Iterator[Verdict]:
+def _custom(accuracy: Accuracy, name: str, values: list[float | None], spec: schema.Metric) -> Iterator[Verdict]:
     low = -math.inf if spec.min is None else spec.min
     high = math.inf if spec.max is None else spec.max
     beyond = [math.inf if value is None else max(low - value, value - high) for value in values]
     worst = beyond.index(max(beyond))
-    if beyond[worst] > 0:
-        limits = ", ".join(
-            f"{side} {limit:g}" for side, limit in (("min", spec.min), ("max", spec.max)) if limit is not None
-        )
-        headline = (
-            f"{name} is {'NaN' if values[worst] is None else values[worst]} "
-            f"on sample {accuracy.in_data(worst)} ({limits})"
-        )
-        details = [("samples", f"{sum(amount > 0 for amount in beyond)} of {len(values)} fail")]
-        yield Verdict("failed", headline, ("accuracy", "metrics", name), details, sample=worst)
+    if beyond[worst] <= 0:
+        return
+    limits = [f"{side} {limit:g}" for side, limit in (("min", spec.min), ("max", spec.max)) if limit is not None]
+    found = "NaN" if values[worst] is None else values[worst]
+    headline = f"{name} is {found} on {accuracy.name(worst)} ({', '.join(limits)})"
+    details = [("samples", f"{sum(amount > 0 for amount in beyond)} of {len(values)} fail")]
+    yield Verdict(Outcome.FAILED, headline, ("accuracy", "metrics", name), details, sample=worst)
 
 
-def judge_tasks(accuracy: Accuracy, spec: schema.Accuracy) -> Iterator[Verdict]:
-    if accuracy.classes:
-        yield from _classes(accuracy, accuracy.classes, spec)
+def judge_detections(accuracy: Accuracy, spec: schema.Accuracy, precision: str) -> Iterator[Verdict]:
     for name, output in spec.outputs.items():
         if output.detections and name in accuracy.detections:
             yield from _detections(accuracy, name, accuracy.detections[name], output.detections)
-        if output.segmentation and name in accuracy.masks:
+
+
+def judge_masks(accuracy: Accuracy, spec: schema.Accuracy, precision: str) -> Iterator[Verdict]:
+    for name, output in spec.outputs.items():
+        if output.segmentation and name in accuracy.masks and accuracy.masks[name].agreement:
             yield from _masks(accuracy, name, accuracy.masks[name], output.segmentation)
+
+
+def judge_custom(accuracy: Accuracy, spec: schema.Accuracy, precision: str) -> Iterator[Verdict]:
     for name, metric in spec.metrics.items():
         if accuracy.metrics.get(name):
-            yield from _metric(accuracy, name, accuracy.metrics[name], metric)
-
-
-def task_figure(accuracy: Accuracy) -> str:
-    shares = [*map(_matched, accuracy.detections.values()), *(min(m.agreement) for m in accuracy.masks.values())]
-    return f"{min(shares):.1%} match" if shares else ""
+            yield from _custom(accuracy, name, accuracy.metrics[name], metric)

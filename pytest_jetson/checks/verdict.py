@@ -7,41 +7,47 @@ from dataclasses import dataclass, field
 from typing import Iterable, List, Tuple
 
 from ..errors import Key
+from ..records.run import Outcome, Reason
 
 Details = List[Tuple[str, str]]
 
 
 @dataclass
 class Verdict:
-    outcome: str  # "passed", "failed", "unchecked" or "skipped"
+    outcome: Outcome
     headline: str = ""
     key: Key = ()  # the suite's key that it is about
     details: Details = field(default_factory=list)
     figure: str = ""  # a few words for the closing table
     advice: list[str] = field(default_factory=list)  # shown in the summary even when the test passes
-    kind: str = ""  # which sort of failure, where a caller acts on that
+    reason: Reason | None = None
     sample: int | None = None  # of an accuracy failure: the one to look into
+    figures: dict[str, float] = field(default_factory=dict)  # for JUnit and the reports
 
     @property
     def failed(self) -> bool:
-        return self.outcome == "failed"
+        return self.outcome is Outcome.FAILED
 
 
 def worst_of(verdicts: Iterable[Verdict]) -> Verdict:
     """The first failure, or else the first unchecked limit, with the other ones listed under it."""
     found = list(verdicts)
-    for outcome in ("failed", "unchecked"):
-        alike = [verdict for verdict in found if verdict.outcome == outcome]
+    for outcome in (Outcome.FAILED, Outcome.UNCHECKED):
+        alike = [verdict for verdict in found if verdict.outcome is outcome]
         if alike:
             alike[0].details += [("also", other.headline) for other in alike[1:5]]
             return alike[0]
-    return Verdict("passed")
+    return Verdict(Outcome.PASSED)
 
 
 def lines(details: Details) -> list[str]:
     """Labels in a column; a label that repeats is left blank."""
-    labels = ["" if index and details[index - 1][0] == label else label for index, (label, _) in enumerate(details)]
-    return [f"  {label:<9} {text}" for label, (_, text) in zip(labels, details)]
+    found = []
+    previous = None
+    for label, text in details:
+        found.append(f"  {'' if label == previous else label:<9} {text}")
+        previous = label
+    return found
 
 
 def ms(value: float) -> str:
@@ -62,6 +68,11 @@ def rounded_up(value: float) -> str:
         return "0"
     step = 10.0 ** (math.floor(math.log10(value)) - 1)
     return f"{(math.floor(value / step + 1e-9) + 1) * step:.3g}"
+
+
+def percent_below(share: float) -> str:
+    """In quotes, to a tenth of a point, and never above the share: a floor that it passes."""
+    return f'"{math.floor(share * 1000 + 1e-9) / 10:g}%"'
 
 
 def counted(number: int, noun: str) -> str:

@@ -15,6 +15,7 @@ _COMMANDS = {
     "doctor": "say what was found on this machine or board, and what to mend",
     "import": "turn trtexec logs and exports into measurements",
     "accept": "make a run's measurements the baselines",
+    "prune": "list or remove the baselines that no suite has any more",
     "diff": "say whether and why one run or log is slower than another",
     "report": "write an HTML or Markdown report of runs",
     "bundle": "pack what NVIDIA's forum asks for",

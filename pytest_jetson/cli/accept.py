@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> int:
     outcome = accept(
         common.open_run(arguments.run_folder),
         baselines,
-        lambda place: arguments.suite in (None, place.suite) and arguments.variant in (None, place.variant),
+        lambda key: arguments.suite in (None, key.suite) and arguments.variant in (None, key.variant),
     )
     if not outcome.written and not outcome.refused:
         raise JetsonError("the run holds no such measurement")

@@ -11,6 +11,7 @@ from ..errors import JetsonError
 from ..files import is_safe_name, sha256, shown, write_atomically
 from ..machines.workspace import cache_root
 from ..records.measurement import Measurement
+from ..records.run import Outcome
 from ..records.store import RecordKey, Store
 from ..worker import codec
 from . import common
@@ -55,12 +56,12 @@ def _model_files(measurement: Measurement) -> list[Path]:
 
 
 def _pack(
-    archive: zipfile.ZipFile, store: Store, place: RecordKey, measurement: Measurement, failures: list[str], model: bool
+    archive: zipfile.ZipFile, store: Store, key: RecordKey, measurement: Measurement, failures: list[str], model: bool
 ) -> None:
-    folder = f"{place.suite}/{place.variant}"
+    folder = f"{key.suite}/{key.variant}"
     summary = _summary(measurement, failures)
-    archive.write(store.path(place), f"{folder}/measurement.json")
-    log = store.root / "logs" / f"{place.suite}.{place.variant}.log"
+    archive.write(store.path(key), f"{folder}/measurement.json")
+    log = store.root / "logs" / f"{key.suite}.{key.variant}.log"
     if log.is_file() and not log.is_symlink():
         archive.writestr(f"{folder}/build.log", log.read_text(errors="replace").replace(str(Path.home()) + "/", "~/"))
     for path in _model_files(measurement) if model else ():
@@ -73,22 +74,20 @@ def run(arguments: argparse.Namespace) -> int:
     store = common.open_run(arguments.run_folder)
     failures: dict[tuple[str, str | None], list[str]] = {}
     for result in store.read_run().results:
-        if result.outcome == "failed":
+        if result.outcome is Outcome.FAILED:
             failures.setdefault((result.suite, result.variant), []).append(f"{result.check}: {result.message}")
     chosen = [
         (p, m)
         for p, m in store.measurements()
         if arguments.suite in (None, p.suite) and arguments.variant in (None, p.variant)
     ]
-    chosen = [(place, m) for place, m in chosen if (place.suite, place.variant) in failures] or chosen
+    chosen = [(key, m) for key, m in chosen if (key.suite, key.variant) in failures] or chosen
     if not chosen:
         raise JetsonError("the run holds no such measurement")
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        for place, measurement in chosen:
-            _pack(
-                archive, store, place, measurement, failures.get((place.suite, place.variant), []), arguments.with_model
-            )
+        for key, measurement in chosen:
+            _pack(archive, store, key, measurement, failures.get((key.suite, key.variant), []), arguments.with_model)
     write_atomically(arguments.out, content.getvalue())
     held = (
         "with the model" if arguments.with_model else "without the model (--with-model adds it); layer names are in it"

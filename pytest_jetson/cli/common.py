@@ -46,16 +46,27 @@ def _configured(path: Path) -> dict[str, object] | None:
     return {} if path.stem == "pytest" and path.is_file() else None
 
 
+def _configuration() -> tuple[Path, dict[str, object]]:
+    """pytest's rootdir, and its options there."""
+    folders = [Path.cwd(), *Path.cwd().parents]
+    for folder in folders:
+        for name in _CONFIGS:
+            options = _configured(folder / name)
+            if options is not None:
+                return folder, options
+    return next((folder for folder in folders if (folder / "pyproject.toml").is_file()), Path.cwd()), {}
+
+
+def rootdir() -> Path:
+    return _configuration()[0]
+
+
 def baselines(arguments: argparse.Namespace) -> Store:
     """As the plugin finds them: the ini option `jetson_baselines`, from pytest's rootdir."""
     if arguments.baselines:
         return Store(arguments.baselines)
-    folders = [Path.cwd(), *Path.cwd().parents]
-    for folder in folders:
-        for options in (_configured(folder / name) for name in _CONFIGS):
-            if options is not None:
-                return Store(folder / str(options.get("jetson_baselines", "baselines")))
-    return Store(next((f for f in folders if (f / "pyproject.toml").is_file()), Path.cwd()) / "baselines")
+    root, options = _configuration()
+    return Store(root / str(options.get("jetson_baselines", "baselines")))
 
 
 def open_run(path: Path) -> Store:

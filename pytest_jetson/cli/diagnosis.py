@@ -6,9 +6,11 @@ import os
 from importlib import metadata
 from typing import Iterator, NamedTuple
 
+from ..checks.conditions import LOCK_CLOCKS
 from ..devices import MODULES, is_family, missing_dla
-from ..judge.bench import LOCK_CLOCKS, Bench
+from ..measure.context import Context
 from ..records.measurement import Environment
+from ..worker.codec import Word
 from ..worker.messages import Backend
 from ..worker.readings import Sensors
 
@@ -33,13 +35,19 @@ _CURES = {
 }
 
 
+class Severity(Word):
+    PROBLEM = "problem"
+    WARNING = "warning"
+    NOTE = "note"
+
+
 class Finding(NamedTuple):
-    kind: str  # "problem", "warning" or "note"
+    severity: Severity
     text: str
     cure: str = ""
 
     def __str__(self) -> str:
-        return f"{self.kind}: {self.text}\n  {self.cure}".rstrip()
+        return f"{self.severity}: {self.text}\n  {self.cure}".rstrip()
 
 
 def _is_installed(package: str) -> bool:
@@ -50,38 +58,38 @@ def _is_installed(package: str) -> bool:
     return True
 
 
-def _of_this_python(bench: Bench) -> Iterator[Finding]:
+def _of_this_python(context: Context) -> Iterator[Finding]:
     """References are computed here, wherever the engines run."""
-    problem = bench.workspace.onnx_runtime_problem()
+    problem = context.workspace.onnx_runtime_problem()
     if problem:
-        yield Finding("problem", problem)
-    elif bench.workspace.launcher.prefix:
-        yield Finding("note", "some CPU cores are offline; they are hidden from ONNX Runtime, which would abort")
+        yield Finding(Severity.PROBLEM, problem)
+    elif context.workspace.launcher.prefix:
+        yield Finding(Severity.NOTE, "some CPU cores are offline; they are hidden from ONNX Runtime, which would abort")
     if _is_installed("onnxruntime-gpu"):
         yield Finding(
-            "warning",
+            Severity.WARNING,
             "onnxruntime-gpu is installed beside our onnxruntime, and the two overwrite each other's files",
             "give pytest-jetson a virtual environment of its own, and install onnxruntime-gpu here again",
         )
     if os.environ.get("AMENT_PREFIX_PATH"):
         yield Finding(
-            "warning",
+            Severity.WARNING,
             "ROS 2 is sourced in this shell, and its pytest plugins break pytest 9",
             "run: env -u PYTHONPATH pytest ...; or use a shell without ROS 2",
         )
 
 
-def _of_the_stack(bench: Bench) -> Iterator[Finding]:
-    machine = bench.machines[0]
-    problem = machine.capabilities(bench.device.backend).problem
-    if problem and bench.device.is_jetson:
-        yield Finding("problem", problem, next(cure for sign, cure in _CURES.items() if sign in problem))
+def _of_the_stack(context: Context) -> Iterator[Finding]:
+    machine = context.machines[0]
+    problem = machine.capabilities(context.device.backend).problem
+    if problem and context.device.is_jetson:
+        yield Finding(Severity.PROBLEM, problem, next(cure for sign, cure in _CURES.items() if sign in problem))
     elif problem:
-        yield Finding("problem", problem)
-    if bench.device.module == "cpu" and not bench.options.device:
+        yield Finding(Severity.PROBLEM, problem)
+    if context.device.module == "cpu" and not context.options.device:
         reason = machine.capabilities(Backend.TENSORRT).problem if machine.facts.has_gpu else "no NVIDIA GPU"
         yield Finding(
-            "note",
+            Severity.NOTE,
             f"no Jetson, and no device cuda ({reason}): accuracy is emulated, and --device=orin replays recordings",
         )
 
@@ -100,45 +108,47 @@ def _dla_cure(found: Environment) -> str:
 
 def _of_the_board(found: Environment) -> Iterator[Finding]:
     if found.clocks_locked is False:
-        yield Finding("warning", LOCK_CLOCKS)
+        yield Finding(Severity.WARNING, LOCK_CLOCKS)
     if found.power_mode is None:
         yield Finding(
-            "warning",
+            Severity.WARNING,
             "the power mode is unknown, so baselines of different modes would be mixed",
             "in a container, run it with: -v /:/host:ro -e PYTEST_JETSON_SYSROOT=/host",
         )
     if found.module not in MODULES or is_family(found.module):
-        yield Finding("warning", "the exact module is unknown", "name it with --device, such as --device=orin-nx-16gb")
+        yield Finding(
+            Severity.WARNING, "the exact module is unknown", "name it with --device, such as --device=orin-nx-16gb"
+        )
     elif found.dla_cores is not None and found.dla_cores < MODULES[found.module].dla_cores:
-        yield Finding("warning", missing_dla(found.module, found.tensorrt, found.dla_cores), _dla_cure(found))
+        yield Finding(Severity.WARNING, missing_dla(found.module, found.tensorrt, found.dla_cores), _dla_cure(found))
 
 
 def _of_the_sensors(sensors: Sensors) -> Iterator[Finding]:
     for title, load, limit in (("GPU", sensors.gpu_load, BUSY_GPU), ("CPU", sensors.cpu_load, BUSY_CPUS)):
         if load is not None and load >= limit:
             yield Finding(
-                "warning",
+                Severity.WARNING,
                 f"the board is busy: its {title} is at {load:.0%} load, which would slow the timings",
                 "stop the other work before you record or check latency",
             )
     if sensors.throttled:
         yield Finding(
-            "warning",
+            Severity.WARNING,
             f"the board is throttled ({', '.join(sensors.throttling)}), so latency would go unchecked",
             "let it cool, and check the fan: sudo jetson_clocks --fan",
         )
     if sensors.has_power_monitor and not sensors.rail_watts:
         yield Finding(
-            "note",
+            Severity.NOTE,
             "the power rails cannot be read, so energy limits go unchecked; JetPack 5 keeps them to root",
             "after each boot, run: sudo chmod a+r /sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*/{in,curr}*",
         )
 
 
-def findings(bench: Bench, sensors: Sensors | None) -> list[Finding]:
+def findings(context: Context, sensors: Sensors | None) -> list[Finding]:
     """`sensors` is None on a machine that is no Jetson."""
-    found = [*_of_this_python(bench), *_of_the_stack(bench)]
+    found = [*_of_this_python(context), *_of_the_stack(context)]
     if sensors is not None:
-        found += _of_the_board(bench.environment(bench.machines[0]))
+        found += _of_the_board(context.environment(context.machines[0]))
         found += _of_the_sensors(sensors)
     return found

@@ -10,7 +10,7 @@ from ..errors import JetsonError
 from ..files import open_text, shown
 from ..records import importing
 from ..records.measurement import Measurement
-from ..records.store import read_record
+from ..records.record_files import read_measurement
 from ..suite.values import Percent
 from . import common
 
@@ -28,7 +28,7 @@ def _read(path: Path) -> list[Measurement]:
         return [measurement for _, measurement in common.open_run(path).measurements() if not measurement.members]
     with open_text(path, errors="replace") as file:
         if '"format":' in file.read(64):
-            return [read_record(path, Measurement)]
+            return [read_measurement(path)]
     groups = importing.by_variant([item.run for item in importing.read_file(path)], None)
     return [importing.measurement_of(runs, "", variant or "", "", None) for variant, runs in groups.items()]
 
@@ -61,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise JetsonError(
             f"nothing to compare: {shown(arguments.old)} holds {sides[0]}, and {shown(arguments.new)} holds {sides[1]}"
         )
-    verdicts = []
+    diffs = []
     for partner, new in pairs:
         names = dict.fromkeys(m.variant for m in (partner, new) if m and m.variant)
         title = f"{new.suite} {' -> '.join(names)}".strip() or arguments.new.name
@@ -69,10 +69,9 @@ def run(arguments: argparse.Namespace) -> int:
             print(f"{title}: only in {shown(arguments.new)}")
             continue
         judged_with = new.timing.tolerance if new.timing else None
-        verdicts.append(
-            judge_diff(partner, new, next(t for t in (given, judged_with, DEFAULT_TOLERANCE) if t is not None))
-        )
-        print("\n".join([f"{title}: {verdicts[-1].headline}", *lines(verdicts[-1].details)]))
+        diff = judge_diff(partner, new, next(t for t in (given, judged_with, DEFAULT_TOLERANCE) if t is not None))
+        diffs.append(diff)
+        print(f"{title}: {diff.verdict.headline}", *lines(diff.verdict.details), sep="\n")
     paired = {id(partner) for partner, _ in pairs}
     modules = {new.environment.module for new in news}
     for old in (old for old in olds if id(old) not in paired and old.environment.module in modules):
@@ -82,6 +81,6 @@ def run(arguments: argparse.Namespace) -> int:
                 f"only in {shown(arguments.old)}"
             ).strip()
         )
-    if all(verdict.kind == "nothing" for verdict in verdicts):
+    if all(diff.is_empty for diff in diffs):
         raise JetsonError("nothing was compared, since the two hold no timing in common")
-    return 1 if any(verdict.failed for verdict in verdicts) else 0
+    return 1 if any(diff.is_worse for diff in diffs) else 0

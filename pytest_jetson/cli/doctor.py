@@ -11,15 +11,15 @@ from typing import Any, Mapping
 from .. import __version__
 from ..errors import JetsonError
 from ..files import shown
-from ..judge.bench import Bench
-from ..judge.options import Options
+from ..measure.context import Context
+from ..measure.options import Mode, Options
 from ..worker import codec
 from ..worker.cpu_lists import cpu_ranges
 from ..worker.messages import Glance
 from ..worker.readings import Sensors
 from . import common
 from .capture import write_capture
-from .diagnosis import findings
+from .diagnosis import Severity, findings
 
 _PRIVATE = ("board", "engines run under")  # facts that stay out of a capture
 
@@ -39,10 +39,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _facts(bench: Bench) -> dict[str, Any]:
-    machine = bench.machines[0]
-    facts = {"pytest-jetson": __version__, **codec.encode(bench.environment(machine))}
-    if bench.device.is_jetson:
+def _facts(context: Context) -> dict[str, Any]:
+    machine = context.machines[0]
+    facts = {"pytest-jetson": __version__, **codec.encode(context.environment(machine))}
+    if context.device.is_jetson:
         for key in ("power_mode", "l4t", "jetpack", "clocks_locked"):
             facts.setdefault(key, "unknown")
     elif "power_mode" in facts:
@@ -81,30 +81,30 @@ def _table(facts: Mapping[str, Any]) -> list[str]:
     return rows
 
 
-def _examine(bench: Bench, arguments: argparse.Namespace) -> int:
-    machine = bench.machines[0]
-    if arguments.capture and not (bench.device.is_jetson or bench.device.module == "cuda"):
+def _examine(context: Context, arguments: argparse.Namespace) -> int:
+    machine = context.machines[0]
+    if arguments.capture and not (context.device.is_jetson or context.device.module == "cuda"):
         raise JetsonError(
             "--capture saves a board's facts, but this is device cpu; run it on the board, or with --host"
         )
-    sensors = machine.ask(Glance()) if bench.device.is_jetson else None  # before we load the board ourselves
-    facts = {**_facts(bench), **(_readings(sensors) if sensors else {})}
-    found = findings(bench, sensors)
+    sensors = machine.ask(Glance()) if context.device.is_jetson else None  # before we load the board ourselves
+    facts = {**_facts(context), **(_readings(sensors) if sensors else {})}
+    found = findings(context, sensors)
     print(*_table(facts), "", *found, sep="\n", flush=True)
-    failed = any(finding.kind == "problem" for finding in found)
+    failed = any(finding.severity is Severity.PROBLEM for finding in found)
     public = _table({key: value for key, value in facts.items() if key not in _PRIVATE})
     texts = {"doctor.txt": "\n".join([*public, "", *map(str, found), ""])}
     if not failed and (arguments.self_test or arguments.capture):
         from .self_test import self_test
 
-        outcome = self_test(bench)
+        outcome = self_test(context)
         print(outcome.report)
         failed = outcome.failed
         texts.update({"self-test.txt": f"{outcome.report}\n", **outcome.builder_output})
     elif not failed:
         print("engines can run here; to try them: pytest-jetson doctor --self-test")
     if arguments.capture:
-        write_capture(arguments.capture, machine, {name: bench.scrub(text) for name, text in texts.items()})
+        write_capture(arguments.capture, machine, {name: context.scrub(text) for name, text in texts.items()})
         print(f"wrote {shown(arguments.capture)}, without serial numbers, user names or host names")
     return int(failed)
 
@@ -116,7 +116,13 @@ def run(arguments: argparse.Namespace) -> int:
         folder = Path(name)
         hosts = (arguments.host,) if arguments.host else ()
         options = Options(
-            folder, folder / "baselines", folder / "run", arguments.device, "live", hosts=hosts, python=arguments.python
+            folder,
+            folder / "baselines",
+            folder / "run",
+            arguments.device,
+            Mode.LIVE,
+            hosts=hosts,
+            python=arguments.python,
         )
-        with contextlib.closing(Bench(options, common.say)) as bench:
-            return _examine(bench, arguments)
+        with contextlib.closing(Context(options, common.say)) as context:
+            return _examine(context, arguments)

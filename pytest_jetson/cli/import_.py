@@ -11,6 +11,7 @@ from ..errors import JetsonError, UsageError, nearest
 from ..files import is_safe_name, shown
 from ..records import importing
 from ..records.measurement import Environment, Measurement
+from ..records.run import Origin
 from ..records.store import RecordKey, Store, mode_folder, module_folder
 from ..records.trtexec import TrtexecRun
 from ..suite.matrix import is_variant_id
@@ -138,25 +139,27 @@ def run(arguments: argparse.Namespace) -> int:
         measurement.origin += [arguments.credit] if arguments.credit else []
         measurement.notes += arguments.note + _mismatch(measurement.environment)
         module = module_folder(arguments.device, arguments.label)
-        place = RecordKey(module, mode_folder(measurement.environment.power_mode), arguments.suite, variant)
-        old = store.read(place)
+        key = RecordKey(module, mode_folder(measurement.environment.power_mode), arguments.suite, variant)
+        old = store.read(key)
         if (
             old
             and not old.error
-            and not (old.source == "imported" and set(old.origin) <= set(measurement.origin) and not measurement.error)
+            and not (
+                old.source is Origin.IMPORTED and set(old.origin) <= set(measurement.origin) and not measurement.error
+            )
         ):
             held = (
                 f"an import of {', '.join(old.origin)}; name those files too, to keep them as rounds"
                 if old.origin
                 else "a measurement"
             )
-            raise JetsonError(f"{shown(store.path(place))} already holds {held}. To replace it, delete it first")
-        planned.append((place, measurement))
-    for place, measurement in planned:
-        store.write(place, measurement)
-        print(f"{shown(store.path(place))}: {_describe(measurement)}")
+            raise JetsonError(f"{shown(store.path(key))} already holds {held}. To replace it, delete it first")
+        planned.append((key, measurement))
+    for key, measurement in planned:
+        store.write(key, measurement)
+        print(f"{shown(store.path(key))}: {_describe(measurement)}")
         for warning in _mismatch(measurement.environment):
             print(f"  warning: {warning}")
-        if "-tf32-" in place.variant and not arguments.variant:
+        if "-tf32-" in key.variant and not arguments.variant:
             print("  TF32 is on unless --noTF32 is given, so this is the variant tf32, not fp32")
     return 0

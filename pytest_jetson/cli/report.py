@@ -4,6 +4,9 @@ import argparse
 from pathlib import Path
 
 from ..files import shown
+from ..records.store import RecordKey
+from ..report.history import History, add_to_histories
+from ..report.runs import load_run
 from ..report.write import check_path, write_report
 from . import common
 
@@ -24,9 +27,20 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    runs = [(store, store.read_run()) for store in map(common.open_run, arguments.runs)]
-    for path in arguments.out or [Path("report.html")]:
+    paths = arguments.out or [Path("report.html")]
+    for path in paths:
         check_path(path)
-        write_report(path, runs, common.baselines(arguments))
+    baselines = common.baselines(arguments)
+    histories: dict[RecordKey, History] = {}
+    newest = None
+    for store in map(common.open_run, arguments.runs):
+        loaded = load_run(store, store.read_run(), baselines)
+        if len(arguments.runs) > 1:
+            add_to_histories(histories, loaded)
+        if newest is None or loaded.when >= newest.when:
+            newest = loaded
+    assert newest is not None
+    for path in paths:
+        write_report(path, newest, list(histories.values()))
         print(f"report: {shown(path)}")
     return 0

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import math
+import os
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,13 +14,14 @@ from typing import Callable, Iterator, Sequence
 import numpy as np
 
 from ..errors import JetsonError
-from ..files import shown
+from ..files import printable, shown
+from ..records.accuracy import DataFile
 from ..suite.matrix import Variant
 from ..suite.suite import Suite
 from ..worker.frames import Arrays
 from .arrays import ArrayFile
 from .images import Preprocessor
-from .paths import IMAGES, Use, data_files, spread
+from .paths import IMAGES, Use, data_files, files_left_out, spread
 from .signature import Port
 
 RANDOM_SAMPLES = 8
@@ -27,10 +30,13 @@ RANDOM_CALIBRATION_SAMPLES = 32
 
 @dataclass
 class _Source:
+    """A file with some of the samples."""
+
     path: Path
     count: int
     read: Callable[[], Iterator[np.ndarray]]
     pixels: bool = False  # an array of uint8
+    first: int = 0  # the number of its first sample in the whole data set
 
 
 def _without_ones(shape: Sequence[int]) -> tuple[int, ...]:
@@ -55,12 +61,22 @@ def _array_source(port: Port, path: Path) -> _Source:
     raise JetsonError(f"{shown(path)} is {list(file.shape)}, but input {port.name!r} needs [{wanted_text}]; {hint}")
 
 
-def _sources(port: Port, files: list[Path]) -> list[_Source]:
-    def image(path: Path) -> _Source:
-        prepare = Preprocessor(port)
-        return _Source(path, 1, lambda: iter([prepare(path)]))
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGES
 
-    return [image(path) if path.suffix.lower() in IMAGES else _array_source(port, path) for path in files]
+
+def _image_source(prepare: Preprocessor, path: Path) -> _Source:
+    return _Source(path, 1, lambda: iter([prepare(path)]))
+
+
+def _sources(port: Port, files: list[Path]) -> Iterator[_Source]:
+    prepare = Preprocessor(port) if any(map(_is_image, files)) else None
+    first = 0
+    for path in files:
+        source = _image_source(prepare, path) if prepare and _is_image(path) else _array_source(port, path)
+        source.first = first
+        first += source.count
+        yield source
 
 
 def _fitted(port: Port, sample: np.ndarray, path: Path, row: int) -> np.ndarray:
@@ -116,77 +132,129 @@ def stack(ports: Sequence[Port], samples: Sequence[Arrays], size: int) -> Arrays
     }
 
 
+def _checksum(sample: Arrays) -> int:
+    """Tells a sample from the others of a data set, wherever it stands in it."""
+    value = 0
+    for array in sample.values():
+        value = zlib.crc32(array.tobytes(), value)
+    return value
+
+
 class Dataset:
-    """An input without files gets seeded random values."""
+    """At most `most` samples, spread over the files. An input without files gets seeded random values."""
 
     def __init__(self, suite: Suite, variant: Variant, ports: list[Port], use: Use, most: int | None) -> None:
         self.ports = ports
         self.batch = variant.batch
         self.use = use
-        self._sources: dict[str, list[_Source]] = {}
-        for port in ports:
-            own = use is Use.CALIBRATION and port.spec.calibration
-            try:
-                files = data_files(suite, variant, own or port.spec.data)
-                self._sources[port.name] = _sources(port, files)
-            except JetsonError as error:
-                raise JetsonError(str(error), error.key or (*port.key, "calibration" if own else "data")) from None
-            if not files:
-                bounds(port)
-            if (
-                port.spec.image
-                and use is Use.DATA
-                and not port.spec.calibration
-                and files
-                and not any(f.suffix.lower() in IMAGES for f in files)
-            ):
-                raise JetsonError(
-                    f"inputs.{port.name}.image is for image files, and none are named", (*port.key, "image")
-                )
-        counts = {name: sum(s.count for s in sources) for name, sources in self._sources.items() if sources}
+        self._suite = suite
+        self._variant = variant
+        files = {port.name: self._files(port) for port in ports}
+        counts = {port.name: self._count(port, files[port.name]) for port in ports if files[port.name]}
         if len(set(counts.values())) > 1 or 0 in counts.values():
             found = ", ".join(f"{name!r} has {count}" for name, count in counts.items())
             raise JetsonError(f"every input needs the same number of samples, and some: {found}", ("inputs",))
         self.is_random = not counts
-        usual = max(RANDOM_SAMPLES, self.batch) if use is Use.DATA else RANDOM_CALIBRATION_SAMPLES
-        self.total = next(iter(counts.values()), most if most and use is Use.DATA else usual)
+        if counts:
+            self.total = next(iter(counts.values()))
+        elif use is Use.DATA:
+            self.total = most or max(RANDOM_SAMPLES, self.batch)
+        else:
+            self.total = RANDOM_CALIBRATION_SAMPLES
         self.count = min(self.total, most or self.total)
         self.chosen = spread(self.count, self.total)
+        self._sources = {port.name: self._in_use(_sources(port, files[port.name])) for port in ports}
+
+    def _key(self, port: Port) -> str:
+        """The key that names the input's files."""
+        return str(self.use if port.spec.calibration else Use.DATA)
+
+    def _patterns(self, port: Port) -> list[str]:
+        return [self._variant.fill(pattern) for pattern in getattr(port.spec, self._key(port))]
+
+    def _files(self, port: Port) -> list[Path]:
+        try:
+            files = data_files(self._suite, self._patterns(port))
+        except JetsonError as error:
+            raise JetsonError(str(error), (*port.key, self._key(port))) from None
+        if not files:
+            bounds(port)
+        elif port.spec.image and not port.spec.calibration and not any(map(_is_image, files)):
+            raise JetsonError(f"inputs.{port.name}.image is for image files, and none are named", (*port.key, "image"))
+        return files
+
+    def _count(self, port: Port, files: list[Path]) -> int:
+        try:
+            return sum(source.count for source in _sources(port, files))
+        except JetsonError as error:
+            raise JetsonError(str(error), error.key or (*port.key, self._key(port))) from None
+
+    def _rows(self, source: _Source) -> list[int]:
+        """The chosen samples of a file."""
+        start = bisect.bisect_left(self.chosen, source.first)
+        end = bisect.bisect_left(self.chosen, source.first + source.count)
+        return [number - source.first for number in self.chosen[start:end]]
+
+    def _in_use(self, sources: Iterator[_Source]) -> list[_Source]:
+        return [source for source in sources if self._rows(source)]
 
     def _stream(self, port: Port) -> Iterator[np.ndarray]:
         if not self._sources[port.name]:
             yield from itertools.islice(_random(port, self.use), self.count)
-        chosen = set(self.chosen)
-        start = 0
         for source in self._sources[port.name]:
-            if not chosen.isdisjoint(range(start, start + source.count)):
-                for row, sample in enumerate(source.read()):
-                    if start + row in chosen:
-                        yield _fitted(port, sample, source.path, row)
-            start += source.count
+            rows = set(self._rows(source))
+            for row, sample in enumerate(source.read()):
+                if row in rows:
+                    yield _fitted(port, sample, source.path, row)
 
     def samples(self) -> Iterator[Arrays]:
         names = [port.name for port in self.ports]
         return (dict(zip(names, values)) for values in zip(*map(self._stream, self.ports)))
 
-    def doubts(self) -> Iterator[str]:
-        """Signs, in the first sample, that the data was not normalised."""
-        sample = next(self.samples())
-        for port in (port for port in self.ports if self._sources[port.name]):
-            source = self._sources[port.name][0]
-            values = sample[port.name]
-            low, high = port.spec.range or (-math.inf, math.inf)
-            if port.spec.range and values.size and not low <= values.min() <= values.max() <= high:
-                span = f"{values.min():.4g} to {values.max():.4g}"
-                yield f"{shown(source.path)} runs from {span}, beyond the input's range"
-            elif not port.spec.range and source.pixels and port.dtype.startswith("float"):
-                yield f"{shown(source.path)} is uint8, and goes into the {port.dtype} input as it is, without scaling"
-
-    def batches(self) -> Iterator[tuple[Arrays, int]]:
-        """Each batch, and how many of its slots hold samples that count."""
+    def batches(self, checksums: list[int] | None = None) -> Iterator[tuple[Arrays, int]]:
+        """Each batch, and how many of its slots hold samples that count. Their checksums go into the list."""
         samples = self.samples()
         while group := list(itertools.islice(samples, self.batch)):
+            if checksums is not None:
+                checksums.extend(map(_checksum, group))
             yield stack(self.ports, group, self.batch), len(group)
 
     def batch_of(self, sample: int) -> Arrays:
         return next(itertools.islice(self.batches(), sample // self.batch, None))[0]
+
+    def files(self) -> list[DataFile]:
+        """Those of the input that has the most. They are named from the suite's folder, or by their own."""
+        found = []
+        for source in max(self._sources.values(), key=len):
+            try:
+                name = source.path.relative_to(self._suite.path.parent).as_posix()
+            except ValueError:
+                name = "/".join(source.path.parts[-2:])
+            found.append(DataFile(printable(name), source.first, source.count))
+        return found
+
+    def left_out(self) -> Iterator[str]:
+        """Names the files that lie among the data, and are not read as samples."""
+        labels = self._suite.file(self._variant.fill(self._suite.document.accuracy.labels or ""))
+        for port in self.ports:
+            paths = [path for path in files_left_out(self._suite, self._patterns(port)) if path != labels]
+            if paths:
+                listed = ", ".join(os.path.relpath(path, self._suite.path.parent) for path in paths[:5])
+                more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
+                why = "only .npy, .npz and common images count, and nothing hidden or in a linked folder"
+                yield printable(f"inputs.{port.name}.{self._key(port)} leaves out {listed}{more}: {why}")
+
+    def doubts(self) -> Iterator[str]:
+        """Signs, in the first sample, that the data was not normalised."""
+        sample = next(self.samples())
+        for port in self.ports:
+            values = sample[port.name]
+            if not self._sources[port.name] or not values.size:
+                continue
+            source = self._sources[port.name][0]
+            if port.spec.range:
+                if not port.spec.range[0] <= values.min() <= values.max() <= port.spec.range[1]:
+                    span = f"{values.min():.4g} to {values.max():.4g}"
+                    yield f"{shown(source.path)} runs from {span}, beyond the input's range"
+            elif source.pixels and port.dtype.startswith("float"):
+                yield f"{shown(source.path)} is uint8, and goes into the {port.dtype} input as it is, without scaling"

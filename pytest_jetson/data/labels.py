@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..files import open_text, require, shown
 from ..suite.matrix import Variant
 from ..suite.suite import Suite
 from .arrays import ArrayFile
+from .pairing import order_doubt, rows_of_files
 from .paths import ARRAYS, data_files, spread
 
 FOLDERS = "folders"
@@ -21,21 +22,28 @@ _LABEL_HEADERS = re.compile(r"(?i)(true[ _-]?)?(labels?|class(es)?|targets?|cate
 _WHOLE = re.compile(r"\+?([0-9]{1,9})(?:[.,]0+)?")
 
 
-def read_labels(suite: Suite, variant: Variant, source: str, total: int, count: int, classes: int | None) -> list[int]:
+@dataclass
+class Labels:
+    values: list[int]
+    doubt: str | None = None  # why they may be paired with the wrong samples
+
+
+def read_labels(suite: Suite, variant: Variant, source: str, total: int, count: int, classes: int | None) -> Labels:
     """The labels of the `count` samples in use, out of `total`."""
     patterns = next((spec.data for spec in suite.document.inputs.values() if spec.data), ())
     try:
         if not patterns:
             raise JetsonError("accuracy.labels needs an input with data: random input has no true class")
-        files = data_files(suite, variant, patterns)
-        files = files if len(files) == total else []
+        files = data_files(suite, [variant.fill(pattern) for pattern in patterns])
+        if len(files) != total:
+            files = []  # they hold several samples each, so their names say nothing of one
         if source.lower() == FOLDERS:
-            labels = _from_folders(files, classes)
+            labels = Labels(_from_folders(files, classes))
         else:
             labels = _from_file(suite.file(variant.fill(source)), files, total)
     except JetsonError as error:
         raise JetsonError(str(error), ("accuracy", "labels")) from None
-    return [labels[index] for index in spread(count, total)]
+    return Labels([labels.values[index] for index in spread(count, total)], labels.doubt)
 
 
 def _from_folders(files: list[Path], classes: int | None) -> list[int]:
@@ -52,10 +60,13 @@ def _from_folders(files: list[Path], classes: int | None) -> list[int]:
     return [number[path.parent.name] for path in files]
 
 
-def _from_file(path: Path, files: list[Path], total: int) -> list[int]:
-    labels = _from_array(path) if path.suffix.lower() in ARRAYS else _from_text(path, files)
-    if len(labels) != total:
-        raise JetsonError(f"{shown(path)} has {len(labels)} labels for {total} samples")
+def _from_file(path: Path, files: list[Path], total: int) -> Labels:
+    if path.suffix.lower() in ARRAYS:
+        labels = Labels(_from_array(path), order_doubt(path, files))
+    else:
+        labels = _from_text(path, files)
+    if len(labels.values) != total:
+        raise JetsonError(f"{shown(path)} has {len(labels.values)} labels for {total} samples")
     return labels
 
 
@@ -92,7 +103,7 @@ def _rows(path: Path) -> list[tuple[int, list[str]]]:
         raise JetsonError(f"{shown(path)} is not a text or CSV file: {error}") from None
 
 
-def _from_text(path: Path, files: list[Path]) -> list[int]:
+def _from_text(path: Path, files: list[Path]) -> Labels:
     rows = _rows(path)
     start = next((i for i, (_, cells) in enumerate(rows) if any(_whole(c) is not None for c in cells)), None)
     if start is None:
@@ -111,31 +122,12 @@ def _from_text(path: Path, files: list[Path]) -> list[int]:
         if label is None:
             raise JetsonError(f"{shown(path)}:{number}: found {' '.join(cells)[:60]!r}; write a class number from 0")
         labels.append(label)
-    return _by_file(path, rows, labels, files, candidates[0])
-
-
-def _by_file(
-    path: Path, rows: list[tuple[int, list[str]]], labels: list[int], files: list[Path], column: int
-) -> list[int]:
-    """Rows that name files are paired with them by name, whatever their order."""
-    if not files:
-        return labels
-    keys = [(file.stem, file.name, f"{file.parent.name}/{file.name}") for file in files]
-    uses = Counter(key for names in keys for key in set(names))
-    for index in (index for index in range(len(rows[0][1])) if index != column):
-        cells = [row[index].replace("\\", "/") if index < len(row) else "" for _, row in rows]
-        tails = [cell.split("/")[-2:] for cell in cells]
-        named = ["/".join(tail) if uses["/".join(tail)] else tail[-1] for tail in tails]
-        if not any(uses[name] for name in named) and not Path(cells[0]).suffix[1:].isalpha():
-            continue
-        table: dict[str, int] = {}
-        for (number, _), name, label in zip(rows, named, labels):
-            if uses[name] > 1 or table.setdefault(name, label) != label:
-                raise JetsonError(
-                    f"{shown(path)}:{number}: {name!r} is ambiguous; name each file once, with its folder"
-                )
-        found = [next((table[key] for key in names if key in table), None) for names in keys]
-        if None in found:
-            raise JetsonError(f"{shown(path)} has no label for {shown(files[found.index(None)])}")
-        return [label for label in found if label is not None]
-    return labels
+    columns = [
+        [cells[index] if index < len(cells) else "" for _, cells in rows]
+        for index in range(len(first))
+        if index != candidates[0]
+    ]
+    named = rows_of_files(path, [number for number, _ in rows], columns, labels, files)
+    if named is None:
+        return Labels(labels, order_doubt(path, files, columns))
+    return Labels([labels[row] for row in named])

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import glob
+import os
 from pathlib import Path
-from typing import Sequence
+from typing import NamedTuple, Sequence
 
 from ..errors import JetsonError
 from ..files import shown
-from ..suite.matrix import Variant
 from ..suite.suite import Suite
 from ..worker.codec import Word
 
@@ -23,24 +24,58 @@ class Use(Word):
     CALIBRATION = "calibration"
 
 
-def data_files(suite: Suite, variant: Variant, patterns: Sequence[str]) -> list[Path]:
+class Listing(NamedTuple):
+    """What a folder or a glob holds."""
+
+    usable: tuple[Path, ...]  # sorted by path
+    left_out: tuple[Path, ...]
+
+
+def _is_empty(folder: Path) -> bool:
+    try:
+        return not os.listdir(folder)
+    except OSError:
+        return False
+
+
+def _is_litter(name: str) -> bool:
+    """What file managers and version control leave in folders."""
+    return name.startswith(("._", ".git", ".DS_Store")) or name.lower() in ("thumbs.db", "desktop.ini")
+
+
+@functools.lru_cache(maxsize=8)  # a suite's variants share it
+def _listing(suite: Suite, pattern: str) -> Listing:
+    root = suite.file(pattern)
+    if root.is_file():
+        return Listing((root,), ())
+    if root.is_dir():
+        found = [(path, path.relative_to(root).parts) for path in root.rglob("*")]
+    else:
+        matched = glob.glob(str(Path(glob.escape(str(suite.path.parent))) / Path(pattern).expanduser()), recursive=True)
+        found = [(Path(name), ()) for name in matched]
+    usable = []
+    left_out = []
+    for path, inner_names in found:
+        is_hidden = any(name.startswith(".") for name in inner_names)
+        if path.suffix.lower() in ARRAYS + IMAGES and not is_hidden and path.is_file():
+            usable.append(path)
+        elif not any(map(_is_litter, [path.name, *inner_names])):
+            left_out.append(path)
+    if not usable:
+        raise JetsonError(f"{shown(root)}: no such file, and no .npy, .npz or image matches it")
+    entered = {os.path.dirname(path) for path, _ in found}
+    # A folder counts only if its files were not looked at, as with a link to one.
+    left_out = [path for path in left_out if not path.is_dir() or (str(path) not in entered and not _is_empty(path))]
+    return Listing(tuple(sorted(usable)), tuple(sorted(left_out)))
+
+
+def data_files(suite: Suite, patterns: Sequence[str]) -> list[Path]:
     """In the order written; what a folder or a glob matches is sorted by path."""
-    files: list[Path] = []
-    for pattern in map(variant.fill, patterns):
-        path = suite.file(pattern)
-        if path.is_file():
-            files.append(path)
-            continue
-        if path.is_dir():
-            found = [p for p in path.rglob("*") if not any(n.startswith(".") for n in p.relative_to(path).parts)]
-        else:
-            own = Path(pattern).expanduser()
-            found = list(map(Path, glob.glob(str(Path(glob.escape(str(suite.path.parent))) / own), recursive=True)))
-        usable = sorted(p for p in found if p.suffix.lower() in ARRAYS + IMAGES and p.is_file())
-        if not usable:
-            raise JetsonError(f"{shown(path)}: no such file, and no .npy, .npz or image matches it")
-        files += usable
-    return files
+    return [path for pattern in patterns for path in _listing(suite, pattern).usable]
+
+
+def files_left_out(suite: Suite, patterns: Sequence[str]) -> list[Path]:
+    return [path for pattern in patterns for path in _listing(suite, pattern).left_out]
 
 
 def spread(count: int, total: int) -> list[int]:

@@ -1,1 +1,1 @@
-"""The host side of measuring: children, caches, engines and rounds. It knows no verdicts."""
+"""Getting numbers, live or from a recording. It knows no verdicts."""

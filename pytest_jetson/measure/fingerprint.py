@@ -1,22 +1,35 @@
-"""What a measurement was taken of: checksums and options. Nothing is run or downloaded to find them."""
+"""What a variant would be measured of, from the keys that say they affect a measurement.
+
+Nothing is run or downloaded to find it. Files count by their content, or by their names while they are absent.
+"""
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
+import os
 import sys
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, Iterable
 
 from ..data.paths import Use, data_files
 from ..devices import QUANTISED
 from ..errors import JetsonError
 from ..files import sha256
+from ..records.identity import CHECKSUM_NAMES, EVERYTHING, EXTERNAL, Identity
+from ..suite.keys import Affects, Setting, settings_in
 from ..suite.matrix import Variant
-from ..suite.schema import Settings
-from ..suite.suite import Suite
+from ..suite.schema import Input, Settings
+from ..suite.suite import OVERRIDABLE, Suite
+from ..suite.values import dotted
 from ..worker.digests import digest
 
-EXTERNAL = "external data "
+# These count together, in the checksums of the model and of the inputs. Every other key counts on its own.
+_IMAGE_KEYS = ("resize", "crop", "scale", "mean", "std", "channels", "layout")
+_GROUPED = {
+    "model": ("path", "url", "factory", "sha256", "sparse_path", "int8_path", "sparse_int8_path"),
+    "inputs": ("shape", "range", "data", "calibration", *_IMAGE_KEYS),
+}
 
 
 def factory_path(suite: Suite) -> list[str]:
@@ -37,114 +50,155 @@ def factory_checksum(suite: Suite) -> str | None:
 def model_keys(suite: Suite, variant: Variant) -> tuple[str, str | None]:
     """The `[model]` keys of the variant's fp32 model, and of the user's Q/DQ model if it takes one."""
     model = suite.document.model
-    own = (
-        "sparse_path"
-        if variant.sparse and model.sparse_path
-        else "path"
-        if model.path
-        else "url"
-        if model.url
-        else "factory"
-    )
+    if variant.sparse and model.sparse_path:
+        own = "sparse_path"
+    else:
+        own = next(key for key in ("path", "url", "factory") if getattr(model, key))
     quantised = "sparse_int8_path" if variant.sparse else "int8_path"
-    return own, quantised if variant.precision == "int8" and getattr(model, quantised) else None
+    if variant.precision == "int8" and getattr(model, quantised):
+        return own, quantised
+    return own, None
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {list(item)}" for name, item in sorted(value.items()))
+    if isinstance(value, tuple):
+        return ", ".join(map(str, value))
+    return str(value)
+
+
+def _names(paths: Iterable[str]) -> str:
+    """A digest, because what is stored holds no paths."""
+    return digest([os.path.normpath(path) for path in paths])[:12]
+
+
+def _patterns(spec: Input, use: Use, variant: Variant) -> list[str]:
+    own = spec.calibration if use is Use.CALIBRATION else ()
+    return [variant.fill(pattern) for pattern in own or spec.data]
+
+
+def _description(spec: Input, has_files: bool) -> list[object]:
+    image = spec.image and {key: getattr(spec.image, key) for key in _IMAGE_KEYS}
+    return [spec.shape, None if has_files else spec.range, image]
 
 
 class Fingerprints:
-    """For one suite. A file that is absent has no entry, since nothing is known of it."""
+    """For one suite. Each file is read once."""
 
     def __init__(self, suite: Suite) -> None:
         self.suite = suite
-        self._known: dict[tuple[str, ...], str | None] = {}
+        self._checksums: dict[str, str | None] = {}
+        self._inputs: dict[tuple[str, ...], tuple[str | None, str]] = {}
+        self._settings: dict[int, tuple[Settings, list[Setting]]] = {}
+        shapes = {name: spec.shape for name, spec in suite.document.inputs.items() if spec.shape is not None}
+        self._shapes = digest(shapes)[:12]
+        self._factory = factory_checksum(suite) if suite.document.model.factory else None
 
     def file(self, path: str) -> str | None:
-        if ("file", path) not in self._known:
+        """None for a file that is absent."""
+        if path not in self._checksums:
             found = self.suite.file(path)
-            self._known["file", path] = sha256(found) if found.is_file() else None
-        return self._known["file", path]
+            self._checksums[path] = sha256(found) if found.is_file() else None
+        return self._checksums[path]
 
     def _model(self, key: str) -> str | None:
         model = self.suite.document.model
         if key == "factory":
-            if ("factory",) not in self._known:
-                self._known["factory",] = factory_checksum(self.suite)
-            return self._known["factory",]
-        return (None if key == "url" else self.file(getattr(model, key))) or (
-            model.sha256 if key in ("path", "url") else None
-        )
+            return self._factory
+        if key == "url":
+            return model.sha256
+        if key == "path":
+            return self.file(model.path or "") or model.sha256
+        return self.file(getattr(model, key))
 
-    def inputs(self, variant: Variant, purpose: Use) -> str | None:
+    def _samples(self, variant: Variant, use: Use) -> tuple[str | None, str]:
+        """The checksum of an input's samples, and a digest of how the suite describes them."""
         inputs = self.suite.document.inputs
-        patterns = {
-            name: (purpose is Use.CALIBRATION and spec.calibration) or spec.data for name, spec in inputs.items()
-        }
-        memo = (purpose, *(variant.fill(pattern) for each in patterns.values() for pattern in each))
-        if memo not in self._known:
+        patterns = {name: _patterns(spec, use, variant) for name, spec in inputs.items()}
+        memo = (use, *(pattern for each in patterns.values() for pattern in each))
+        if memo not in self._inputs:
+            described = {name: _description(spec, bool(patterns[name])) for name, spec in inputs.items()}
+            declared = digest(described, [_names(each) for each in patterns.values()])[:12]
             try:
-                self._known[memo] = digest(
-                    {
-                        name: [
-                            spec.shape,
-                            None if patterns[name] else spec.range,
-                            spec.image and dataclasses.asdict(spec.image),
-                            [sha256(path) for path in data_files(self.suite, variant, patterns[name])],
-                        ]
-                        for name, spec in inputs.items()
-                    }
-                )
+                for name in inputs:
+                    described[name].append([sha256(path) for path in data_files(self.suite, patterns[name])])
+                self._inputs[memo] = digest(described), declared
             except JetsonError:
-                self._known[memo] = None
-        return self._known[memo]
+                self._inputs[memo] = None, declared
+        return self._inputs[memo]
 
-    def of(self, variant: Variant, settings: Settings) -> dict[str, str]:
+    def inputs(self, variant: Variant, use: Use) -> str | None:
+        """None while any of their files is absent."""
+        return self._samples(variant, use)[0]
+
+    def labels(self, variant: Variant, settings: Settings) -> str | None:
+        """The checksum of the file of labels; None if there is none at hand."""
+        return self.file(variant.fill(settings.accuracy.labels)) if settings.accuracy.labels else None
+
+    def _counted_alone(self, variant: Variant, settings: Settings) -> list[Setting]:
+        if id(settings) not in self._settings:
+            tables = {name: getattr(settings, name) for name in OVERRIDABLE}
+            found = []
+            for setting in settings_in(replace(self.suite.document, override=(), **tables), EVERYTHING):
+                table = str(setting.key[0])
+                # The rules of scoring spoil no recording, since its outputs can be scored again.
+                is_scoring_rule = table == "accuracy" and setting.declared.affects is Affects.SCORES
+                if not is_scoring_rule and setting.key[-1] not in _GROUPED.get(table, ()):
+                    found.append(setting)
+            self._settings[id(settings)] = settings, found
+        return [
+            setting
+            for setting in self._settings[id(settings)][1]
+            if all(variant.axes[axis] in values for axis, values in setting.declared.only.items())
+        ]
+
+    def _add_files(self, identity: Identity, name: str, value: str | tuple[str, ...], variant: Variant) -> None:
+        if isinstance(value, str):
+            paths = [variant.fill(value)]
+            identity.options[name] = "given"
+        else:
+            paths = [variant.fill(path) for path in value]
+            identity.options[name] = ", ".join(Path(path).name for path in value)
+        checksums = [self.file(path) or "" for path in paths]
+        if all(checksums):
+            checksum = checksums[0] if len(checksums) == 1 else digest(checksums)
+            identity.fingerprint[CHECKSUM_NAMES.get(name, name)] = checksum
+        identity.declared = {**(identity.declared or {}), name: _names(paths)}
+
+    def of_keys(self, variant: Variant, settings: Settings, affecting: Affects = EVERYTHING) -> Identity:
+        """All but the model and the inputs."""
+        identity = Identity(declared={})
+        for setting in self._counted_alone(variant, settings):
+            affects = setting.declared.affects
+            name = dotted(setting.key[1:] if len(setting.key) == 2 else setting.key)
+            if not (affects and affects & affecting):
+                continue
+            if setting.declared.names_files:
+                self._add_files(identity, name, setting.value, variant)
+            elif affects is Affects.TIMING:
+                identity.declared = {**(identity.declared or {}), name: _text(setting.value)}
+            else:
+                identity.options[name] = _text(setting.value)
+        if self.suite.document.model.sparse_path:
+            identity.options.pop("dense_layers", None)  # then nothing is pruned, and it only excuses dense layers
+        return identity
+
+    def identity(self, variant: Variant, settings: Settings, known_names: Iterable[str] = ()) -> Identity:
+        """Only a model names its external data, so those files are taken from `known_names`."""
         model = self.suite.document.model
-        build = settings.build
         own, quantised = model_keys(self.suite, variant)
-        calibrated = variant.precision in QUANTISED
-        found = {
-            "model": self._model(own),
-            "Q/DQ model": quantised and self._model(quantised),
-            "inputs": self.inputs(variant, Use.DATA),
-            "accuracy.samples": str(settings.accuracy.samples or "all"),
-            "calibration data": self.inputs(variant, Use.CALIBRATION) if calibrated else None,
-            "calibration cache": self.file(variant.fill(build.calibration_cache))
-            if calibrated and build.calibration_cache
-            else None,
-            "reference": model.reference and self.file(variant.fill(model.reference)),
-            "engine": build.engine and self.file(variant.fill(build.engine)),
-        }
-        return {name: checksum for name, checksum in found.items() if checksum}
-
-    def options(self, variant: Variant, settings: Settings) -> dict[str, str]:
-        """The settings that change the engine, where they are not the default."""
-        model = self.suite.document.model
-        build = settings.build
-        calibrated = variant.precision in QUANTISED
-        own, quantised = model_keys(self.suite, variant)
-        found = {
-            "outputs": ", ".join(model.outputs),
-            "plugins": ", ".join(Path(path).name for path in model.plugins),
-            "workspace_mb": build.workspace_mb,
-            "profile": ", ".join(f"{axis} {list(sizes)}" for axis, sizes in sorted(build.profile.items())),
-            "keep_fp32": variant.precision != "fp32" and ", ".join(build.keep_fp32),
-            "dense_layers": variant.sparse and own != "sparse_path" and ", ".join(model.dense_layers),
-            "calibrator": calibrated and build.calibrator != "entropy" and build.calibrator,
-            "calibration_samples": calibrated and build.calibration_samples != 512 and build.calibration_samples,
-            "calibration_cache": calibrated and build.calibration_cache and "given",
-            "int8_path": quantised and "given",
-            "engine": build.engine and "given",
-            "reference": model.reference and "given",
-        }
-        return {name: str(value) for name, value in found.items() if value}
-
-    def differences(self, variant: Variant, settings: Settings, recorded: dict[str, str]) -> list[str]:
-        """The names of what is known both then and now, and differs."""
-        now = self.of(variant, settings)
-        now.update(
-            {
-                name: self.file(name[len(EXTERNAL) :]) or old
-                for name, old in recorded.items()
-                if name.startswith(EXTERNAL)
-            }
-        )
-        return [name for name, checksum in recorded.items() if now.get(name, checksum) != checksum]
+        identity = self.of_keys(variant, settings)
+        declared = {**(identity.declared or {}), "shapes": self._shapes, "model": _names([getattr(model, own)])}
+        checksums = {"model": self._model(own), "accuracy.samples": str(settings.accuracy.samples or "all")}
+        checksums["inputs"], declared["inputs"] = self._samples(variant, Use.DATA)
+        if variant.precision in QUANTISED:
+            checksums["calibration data"], declared["calibration data"] = self._samples(variant, Use.CALIBRATION)
+        if quantised:
+            self._add_files(identity, "int8_path", getattr(model, quantised), variant)
+            declared["int8_path"] = _names([getattr(model, quantised)])
+        for name in known_names:
+            if name.startswith(EXTERNAL):
+                checksums[name] = self.file(name[len(EXTERNAL) :])
+        known = {name: checksum for name, checksum in checksums.items() if checksum}
+        return Identity({**known, **identity.fingerprint}, identity.options, declared)

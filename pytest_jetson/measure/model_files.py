@@ -13,10 +13,11 @@ from ..files import require, sha256, shown
 from ..machines.progress import Work
 from ..machines.workspace import Entry, Step, Workspace
 from ..model.messages import Inspect, ListExternalData, ModelFacts, RunFactory
+from ..records.identity import EXTERNAL
 from ..suite.suite import Suite
 from ..worker.digests import digest
 from .download import download
-from .fingerprint import EXTERNAL, factory_checksum, factory_path
+from .fingerprint import factory_checksum, factory_path
 
 
 def _may_be_equal(first: list[int | str] | None, second: list[int | str] | None) -> bool:

@@ -19,6 +19,7 @@ from ..records import layers
 from ..records.buildlog import BuildLog
 from ..records.engine_facts import summarise
 from ..records.measurement import Build, Layer, Route
+from ..suite.keys import Affects
 from ..worker import messages
 from ..worker.digests import digest
 from ..worker.frames import join_batches
@@ -133,7 +134,8 @@ class TensorRTEngine(Engine):
     def _key(self, job: Job, files: Sequence[Path]) -> str:
         if job.profile and not job.calibrator:
             job = replace(job, shapes={})  # one dynamic engine serves every shape, unless it was calibrated at one
-        return digest(job, [sha256(path) for path in files], code_digest("worker"))
+        keys = self.graphs.prints.of_keys(self.variant, self.settings, Affects.ENGINE)
+        return digest(job, keys.options, keys.fingerprint, [sha256(path) for path in files], code_digest("worker"))
 
     def _start(self) -> Child:
         return self.machine.start(self.graphs.log, self.settings.build.timeout_s)

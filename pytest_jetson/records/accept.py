@@ -7,8 +7,11 @@ from typing import Callable
 
 from ..errors import JetsonError
 from ..files import write_atomically
-from .measurement import Measurement
-from .store import NewerFormat, RecordKey, Store
+from ..kind_table import KINDS
+from .measurement import TIMING, Measurement, Standing
+from .record_files import NewerFormat
+from .run import Origin
+from .store import RecordKey, Store
 
 
 @dataclass
@@ -22,37 +25,48 @@ def refusal(measurement: Measurement) -> str | None:
     """Why the measurement must not become a baseline."""
     if measurement.error:
         return f"measuring it failed: {measurement.error.splitlines()[0]}"
-    timings = [measurement.timing, *(t for m in measurement.members for t in (m.alone, m.together))]
+    timings = [measurement.timing, *(t for member in measurement.members for t in (member.alone, member.together))]
     if any(timing and timing.throttled for timing in timings):
         return "the board was throttled while it was timed"
-    if measurement.source == "imported" or measurement.members:
+    if measurement.source is Origin.IMPORTED or measurement.members:
         return None
-    for check in ("build", "accuracy", "timing"):
-        if measurement.verdicts.get(check) == "failed":
+    for check in [*(kind.name for kind in KINDS if kind.guards_baseline), TIMING]:
+        if measurement.verdicts.get(check) is Standing.FAILED:
             return f"it failed its {check} test"
         if check not in measurement.verdicts:
             return f"its {check} is missing; --jetson-update measures a variant whole"
     return None
 
 
+def _is_known_not_to_build(measurement: Measurement) -> bool:
+    return not measurement.build and Standing.XFAILED in measurement.verdicts.values()
+
+
+def _why_protected(baselines: Store, key: RecordKey) -> str | None:
+    try:
+        baselines.read(key, with_accuracy=False)
+    except NewerFormat as error:
+        return str(error)
+    except JetsonError:
+        pass  # an update is how a damaged baseline is mended
+    return None
+
+
 def accept(run: Store, baselines: Store, chosen: Callable[[RecordKey], bool] = lambda _: True) -> Acceptance:
     """Copy what is fit to be a baseline. Other variants' baselines are left as they are."""
     outcome = Acceptance()
-    for place, measurement in list(run.measurements()):
-        if not chosen(place):
+    for key in list(filter(chosen, run.record_keys())):
+        measurement = run.read(key)
+        if measurement is None or _is_known_not_to_build(measurement):
             continue
-        reason = refusal(measurement)
-        try:
-            baselines.read(place)
-        except JetsonError as error:
-            reason = str(error) if isinstance(error, NewerFormat) else reason
+        reason = _why_protected(baselines, key) or refusal(measurement)
         if reason:
-            outcome.refused.append((place, reason))
+            outcome.refused.append((key, reason))
             continue
-        tensors = run.tensors_path(place, measurement)
-        baselines.write(place, measurement, tensors.read_bytes() if tensors and tensors.is_file() else None)
-        outcome.written.append(place)
-        for call in sorted(run.path(place, ".calls").glob("*.npz")):
-            write_atomically(baselines.call_path(place, call.stem), call.read_bytes())
+        outputs = run.kept_outputs(key, measurement)
+        baselines.write(key, measurement, outputs.read_bytes() if outputs else None)
+        outcome.written.append(key)
+        for call in sorted(run.path(key, ".calls").glob("*.npz")):
+            write_atomically(baselines.call_path(key, call.stem), call.read_bytes())
             outcome.calls += 1
     return outcome

@@ -18,6 +18,7 @@ from . import layers
 from .engine_facts import summarise
 from .exports import looks_exported, read_export
 from .measurement import Build, Environment, Measurement, Round, Timing
+from .run import Origin
 from .trtexec import TrtexecRun, read_log
 
 MAX_EXPORT_MB = 256
@@ -231,7 +232,7 @@ def measurement_of(
     _same([run for run, _ in timed], "timing method", lambda run: run.command and _method(run))
     main = max(good or runs, key=lambda run: len(run.facts) + bool(run.command))
     measurement = Measurement(
-        suite, variant, "imported", _environment(main, module, power_mode), options=_options(main)
+        suite, variant, Origin.IMPORTED, _environment(main, module, power_mode), options=_options(main)
     )
     measurement.origin = list(dict.fromkeys(run.file for run in good or runs))
     measurement.notes = list(dict.fromkeys(note for run in good or runs for note in _notes(run)))

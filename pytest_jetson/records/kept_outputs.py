@@ -6,9 +6,9 @@ from typing import Iterator, Sequence
 
 import numpy as np
 
-from ..errors import JetsonError
 from ..worker.frames import Arrays
-from .store import pack
+from .npz import pack
+from .record_files import Damaged
 
 MAX_BYTES = 1 << 20  # baselines live in git
 _SIDES = ("got", "expected", "unpruned")
@@ -32,8 +32,8 @@ class KeptOutputs:
             names = list(self._batches[0][index])
             arrays[f"{title}_names"] = np.array(names, str)
             for number, name in enumerate(names):
-                series = [batch[index][name] for batch in self._batches]
-                if len({array.ndim for array in series}) > 1:
+                series = [batch[index][name] for batch in self._batches if name in batch[index]]
+                if len(series) < len(self._batches) or len({array.ndim for array in series}) > 1:
                     return None
                 arrays[f"{title}_{number}"] = np.concatenate([array.ravel() for array in series])
                 arrays[f"{title}_{number}_shapes"] = np.array([array.shape for array in series], np.int64)
@@ -56,4 +56,4 @@ def play(arrays: Arrays) -> Iterator[list[Arrays]]:
             [[{name: series[index] for name, series in side.items()} for side in sides] for index in range(count)]
         )
     except (KeyError, ValueError, IndexError, TypeError) as error:
-        raise JetsonError(f"the recorded outputs are damaged ({error!r}); record them again") from None
+        raise Damaged(f"the recorded outputs are damaged ({error!r}); record them again") from None

@@ -9,8 +9,11 @@ from statistics import median
 from typing import Dict, List, Optional
 
 from ..worker.codec import Word
+from ..worker.protocol import Fault
 from ..worker.readings import Environment as Environment
 from ..worker.readings import Round as Round
+from .accuracy import Accuracy
+from .run import Origin
 
 
 class Route(Word):
@@ -25,6 +28,19 @@ class Route(Word):
     USERS_ENGINE = "the user's engine"
 
 
+class Standing(Word):
+    """How a measurement came out of one of its tests, which decides whether it may become a baseline."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    UNCHECKED = "unchecked"
+    SKIPPED = "skipped"
+    XFAILED = "xfailed"
+    DRIFTED = "drifted"  # it failed only against the baseline that it would replace
+    DONE = "done"  # of the timing, which has no verdict of its own
+
+
+TIMING = "timing"  # its name in `Measurement.verdicts`
 FLAG_ROUTES = (Route.FLAGS, Route.CALIBRATOR, Route.CALIBRATION_CACHE)  # the builder may keep any layer wider
 
 
@@ -72,74 +88,6 @@ class Build:
 
 
 @dataclass
-class Part:
-    """An output, or a `split` part of one, against the reference. Each list has an entry per sample."""
-
-    output: str
-    shape: List[int]
-    sample: List[int] = field(default_factory=list)
-    error: List[Optional[float]] = field(default_factory=list)  # None: not finite, or the reference is blank
-    cosine: List[Optional[float]] = field(default_factory=list)
-    atol: List[Optional[float]] = field(default_factory=list)  # the smallest that passes with the suite's rtol
-    wrong: List[float] = field(default_factory=list)  # the share of wrong elements
-    worst: List[int] = field(default_factory=list)  # the flat index of the worst element
-    got: List[Optional[float]] = field(default_factory=list)
-    expected: List[Optional[float]] = field(default_factory=list)
-    broken: Dict[str, str] = field(default_factory=dict)  # by sample: what fails whatever the limits
-    patterns: Dict[str, str] = field(default_factory=dict)  # by sample: where the wrong elements lie
-    mixed_scales: Optional[str] = None
-
-
-@dataclass
-class Classes:
-    """Per sample. A rank is the number of classes that scored above the label."""
-
-    agrees: List[int] = field(default_factory=list)
-    rank: List[int] = field(default_factory=list)
-    reference_rank: List[int] = field(default_factory=list)
-    unpruned_rank: List[int] = field(default_factory=list)
-    unpruned_agrees: List[int] = field(default_factory=list)  # the pruned reference with the unpruned one
-
-
-@dataclass
-class Matches:
-    """Per sample: the reference's detections and those missed, the engine's and those unmatched."""
-
-    expected: List[int] = field(default_factory=list)
-    missed: List[int] = field(default_factory=list)
-    found: List[int] = field(default_factory=list)
-    extra: List[int] = field(default_factory=list)
-
-
-@dataclass
-class Masks:
-    agreement: List[float] = field(default_factory=list)  # per sample
-    intersection: Dict[str, int] = field(default_factory=dict)  # pixels per class, over all samples
-    union: Dict[str, int] = field(default_factory=dict)
-
-
-@dataclass
-class Accuracy:
-    scoring: str  # a digest of the settings that shaped these figures, apart from their limits
-    samples: int = 0
-    total: int = 0  # in the whole data set, over which the samples are spread evenly
-    batch: int = 1
-    random_input: bool = False
-    parts: Dict[str, Part] = field(default_factory=dict)
-    classes: Optional[Classes] = None
-    detections: Dict[str, Matches] = field(default_factory=dict)
-    masks: Dict[str, Masks] = field(default_factory=dict)
-    metrics: Dict[str, List[Optional[float]]] = field(default_factory=dict)
-    labels: Optional[str] = None  # a digest
-    tensors: Optional[str] = None  # the checksum of the .npz beside the measurement
-    fault: List[str] = field(default_factory=list)  # what the emulation says of a failure
-
-    def in_data(self, sample: int) -> int:
-        """A sample's number in the user's data."""
-        return sample * max(self.total, self.samples) // max(self.samples, 1)
-
-
-@dataclass
 class Timing:
     method: Dict[str, str] = field(default_factory=dict)
     tolerance: Optional[float] = None
@@ -150,6 +98,11 @@ class Timing:
         values = [getattr(one, figure) for one in self.rounds]
         known = [value for value in values if value is not None]
         return float(median(known)) if known else None
+
+    def figures(self) -> Dict[str, float]:
+        """Those that are known, by the names of their JUnit properties."""
+        found = {name: self.typical(name) for name in ("median_ms", "p99_ms", "qps", "watts", "energy_mj")}
+        return {name: value for name, value in found.items() if value is not None}
 
     @property
     def series(self) -> List[List[float]]:
@@ -168,6 +121,7 @@ class Member:
     variant: str
     fingerprint: Dict[str, str] = field(default_factory=dict)
     options: Dict[str, str] = field(default_factory=dict)
+    declared: Optional[Dict[str, str]] = None
     alone: Timing = field(default_factory=Timing)
     together: Timing = field(default_factory=Timing)
 
@@ -176,17 +130,20 @@ class Member:
 class Measurement:
     suite: str
     variant: str
-    source: str  # "measured" or "imported"
+    source: Origin  # measured or imported
     environment: Environment
     taken: Optional[str] = None
     origin: List[str] = field(default_factory=list)  # imported: the files, and a credit
     notes: List[str] = field(default_factory=list)
     fingerprint: Dict[str, str] = field(default_factory=dict)  # checksums of the model and the inputs
     options: Dict[str, str] = field(default_factory=dict)  # build options
+    declared: Optional[Dict[str, str]] = None  # how the suite described its files and its timing
+    suite_file: Optional[str] = None  # from pytest's rootdir
     graph: Optional[str] = None  # the cache entry of the ONNX graph that the builder was given
     trtexec: List[str] = field(default_factory=list)  # the options that build the same engine
     error: Optional[str] = None  # why measuring stopped
-    verdicts: Dict[str, str] = field(default_factory=dict)  # of build and accuracy, for `accept`
+    fault: Optional[Fault] = None  # what kind of error that was, if a child's
+    verdicts: Dict[str, Standing] = field(default_factory=dict)
     build: Optional[Build] = None
     accuracy: Optional[Accuracy] = None
     timing: Optional[Timing] = None
@@ -195,26 +152,3 @@ class Measurement:
 
     def typical(self, figure: str) -> Optional[float]:
         return self.timing.typical(figure) if self.timing else None
-
-
-@dataclass
-class Result:
-    """The outcome of one test."""
-
-    test: str
-    suite: str
-    check: str
-    variant: Optional[str]
-    outcome: str  # passed, failed, xfailed, unchecked, skipped or error
-    source: Optional[str] = None  # measured, emulated, replayed or imported
-    message: str = ""
-    figure: str = ""  # a few words for a table
-    figures: Dict[str, float] = field(default_factory=dict)
-    advice: List[str] = field(default_factory=list)
-
-
-@dataclass
-class Run:
-    started: Optional[str] = None
-    header: List[str] = field(default_factory=list)
-    results: List[Result] = field(default_factory=list)

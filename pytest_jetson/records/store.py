@@ -2,38 +2,40 @@
 
 from __future__ import annotations
 
-import hashlib
-import io
-import json
+import contextlib
 import os
-import re
-import zipfile
-import zlib
+import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Iterator, Mapping, TypeVar
+from typing import Iterator
 
+from ..devices import DEVICES, UNKNOWN_JETSON
 from ..errors import JetsonError
-from ..files import folder_name, is_safe_name, read_text, require, shown, write_atomically
-from ..worker import codec
-from .json_text import dumps
-from .measurement import Measurement, Run
+from ..files import folder_name, is_safe_name, lfs_oid, shown, write_atomically
+from .measurement import Measurement
+from .record_files import (
+    MEND,
+    Damaged,
+    beside,
+    checksum,
+    companions,
+    read_measurement,
+    read_record,
+    write_measurement,
+    write_record,
+)
+from .run import Run
 
-if TYPE_CHECKING:
-    import numpy as np
-
-FORMAT = 1
-MAX_MB = 256
 UNKNOWN = "unknown"
-T = TypeVar("T")
-
-
-class NewerFormat(JetsonError):
-    """A later release wrote the file. It is not damaged, so nothing may replace it."""
 
 
 def module_folder(module: str, label: str | None) -> str:
     return f"{module}@{label}" if label else module
+
+
+def module_of(folder: str) -> str:
+    return folder.partition("@")[0]
 
 
 def mode_folder(power_mode: str | None) -> str:
@@ -42,6 +44,8 @@ def mode_folder(power_mode: str | None) -> str:
 
 @dataclass(frozen=True)
 class RecordKey:
+    """Which measurement of a store."""
+
     module: str  # with `@label`, if any
     mode: str
     suite: str
@@ -49,63 +53,6 @@ class RecordKey:
 
     def __str__(self) -> str:
         return f"{self.module}/{self.mode}/{self.suite}/{self.variant}"
-
-
-def read_record(path: Path, cls: type[T]) -> T:
-    text = read_text(path, MAX_MB)
-    try:
-        data = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        require(path)
-        conflict = re.search(r"(?m)^(<{7}|>{7}) ", text)
-        if conflict:
-            line = text.count("\n", 0, conflict.start()) + 1
-            problem = f"{line}: holds merge markers; keep one side whole (git checkout --ours or --theirs)"
-        else:
-            problem = f"{getattr(error, 'lineno', 1)}: not valid JSON ({getattr(error, 'msg', 'too deep')})"
-            problem += "; restore it from git, or delete it and record it again"
-        raise JetsonError(f"{shown(path)}:{problem}") from None
-    version = data.get("format") if isinstance(data, dict) else None
-    if type(version) is int and version > FORMAT:
-        raise NewerFormat(f"{shown(path)}: format {version} is newer than {FORMAT}; upgrade pytest-jetson")
-    if version != FORMAT:
-        raise JetsonError(f'{shown(path)}: not a file of pytest-jetson\'s: it lacks "format": {FORMAT}')
-    try:
-        return codec.decode(cls, data)
-    except codec.Mismatch as error:
-        raise JetsonError(f"{shown(path)}: {error.path[1:] or 'top level'}: {error}") from None
-
-
-def write_record(path: Path, record: Any) -> None:
-    write_atomically(path, (dumps({"format": FORMAT, **codec.encode(record)}) + "\n").encode())
-
-
-def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
-    """An .npz with the same bytes for the same arrays, whatever they are named."""
-    import numpy as np
-
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        for name, array in arrays.items():
-            member = io.BytesIO()
-            np.save(member, array, allow_pickle=False)
-            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), member.getvalue(), zipfile.ZIP_DEFLATED)
-    return content.getvalue()
-
-
-def unpack(path: Path) -> dict[str, np.ndarray]:
-    import numpy as np
-
-    try:
-        with zipfile.ZipFile(require(path)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_MB << 20:
-                raise ValueError(f"it unpacks to more than {MAX_MB} MB")
-            return {
-                name[: -len(".npy")]: np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
-                for name in archive.namelist()
-            }
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise JetsonError(f"{shown(path)}: damaged: {error}") from None
 
 
 def _folders(path: Path) -> list[str]:
@@ -118,11 +65,11 @@ def _folders(path: Path) -> list[str]:
 class Store:
     root: Path
 
-    def path(self, place: RecordKey, suffix: str = ".json") -> Path:
-        for name in (place.module, place.mode, place.suite, place.variant):
+    def path(self, key: RecordKey, suffix: str = ".json") -> Path:
+        for name in (key.module, key.mode, key.suite, key.variant):
             if not is_safe_name(name):
                 raise JetsonError(f"{name!r} cannot be the name of a file or folder")
-        return self.root.joinpath(place.module, place.mode, place.suite, place.variant + suffix)
+        return self.root / f"{key}{suffix}"
 
     def modules(self) -> list[str]:
         return [name for name in _folders(self.root) if self.modes(name)]
@@ -131,55 +78,61 @@ class Store:
         return _folders(self.root / module)
 
     def record_keys(self) -> Iterator[RecordKey]:
-        for path in sorted(self.root.glob("*/*/*/*.json")):
-            names = (*path.parent.parts[-3:], path.stem)
-            if all(map(is_safe_name, names)):
-                yield RecordKey(*names)
+        for module in _folders(self.root):
+            for mode in self.modes(module):
+                for suite in _folders(self.root / module / mode):
+                    yield from self._keys_of(module, mode, suite)
 
-    def first_keys(self, module: str, mode: str) -> Iterator[RecordKey]:
-        """One of each suite."""
+    def _keys_of(self, module: str, mode: str, suite: str) -> list[RecordKey]:
+        names = sorted(name for name in os.listdir(self.root / module / mode / suite) if name.endswith(".json"))
+        variants = [name[: -len(".json")] for name in names]
+        return [RecordKey(module, mode, suite, variant) for variant in variants if is_safe_name(variant)]
+
+    def one_of_each_suite(self, module: str, mode: str) -> Iterator[RecordKey]:
         for suite in _folders(self.root / module / mode):
-            names = [name for name in os.listdir(self.root / module / mode / suite) if name.endswith(".json")]
-            if names:
-                yield RecordKey(module, mode, suite, max(names)[: -len(".json")])
+            yield from self._keys_of(module, mode, suite)[-1:]
 
-    def read(self, place: RecordKey) -> Measurement | None:
-        path = self.path(place)
+    def read(self, key: RecordKey, with_accuracy: bool = True) -> Measurement | None:
+        path = self.path(key)
         if not os.path.isfile(path):
             return None
-        measurement = read_record(path, Measurement)
-        for one in measurement.timing.rounds if measurement.timing else ():
-            if min(one.samples or [1]) <= 0 or (one.median_ms or 0) < 0:
-                raise JetsonError(f"{shown(path)}: timing.rounds: a time is not above zero")
-        return measurement
+        return read_measurement(path, with_accuracy)
 
     def measurements(self) -> Iterator[tuple[RecordKey, Measurement]]:
-        for place in self.record_keys():
-            measurement = self.read(place)
+        for key in self.record_keys():
+            measurement = self.read(key)
             if measurement:
-                yield place, measurement
+                yield key, measurement
 
-    def tensors_path(self, place: RecordKey, measurement: Measurement) -> Path | None:
-        """The .npz is named by its checksum, so a measurement can never be paired with another's."""
-        checksum = measurement.accuracy.tensors if measurement.accuracy else None
-        if not checksum or not re.fullmatch("[0-9a-f]{12}", checksum):
+    def kept_outputs(self, key: RecordKey, measurement: Measurement) -> Path | None:
+        """The .npz with the measurement's first outputs; None if it is not at hand."""
+        named = measurement.accuracy.tensors if measurement.accuracy else None
+        path = beside(self.path(key), named, ".npz")
+        if not path or not path.is_file() or lfs_oid(path):
             return None
-        return self.path(place, f".{checksum}.npz")
+        if checksum(path.read_bytes()) != named:
+            raise Damaged(f"{shown(path)}: damaged: it does not match its checksum; {MEND}")
+        return path
 
-    def write(self, place: RecordKey, measurement: Measurement, tensors: bytes | None = None) -> None:
-        if tensors is not None and measurement.accuracy:
-            measurement.accuracy.tensors = hashlib.sha256(tensors).hexdigest()[:12]
-            write_atomically(self.path(place, f".{measurement.accuracy.tensors}.npz"), tensors)
-        path = self.path(place)
-        write_record(path, measurement)
-        current = self.tensors_path(place, measurement)
-        for sibling in path.parent.glob("*.npz"):
-            if sibling != current and sibling.name[: -len(".0123456789ab.npz")] == place.variant:
-                sibling.unlink()
+    def write(self, key: RecordKey, measurement: Measurement, outputs: bytes | None = None) -> None:
+        if outputs is not None and measurement.accuracy:
+            measurement.accuracy.tensors = checksum(outputs)
+            write_atomically(self.path(key, f".{measurement.accuracy.tensors}.npz"), outputs)
+        write_measurement(self.path(key), measurement)
 
-    def call_path(self, place: RecordKey, inputs: str) -> Path:
+    def call_path(self, key: RecordKey, inputs: str) -> Path:
         """Where the outputs that a hand-written test got for these inputs are recorded."""
-        return self.path(place, ".calls") / f"{inputs}.npz"
+        return self.path(key, ".calls") / f"{inputs}.npz"
+
+    def remove(self, key: RecordKey) -> None:
+        """A measurement with all that belongs to it, and the folders that it leaves empty."""
+        path = self.path(key)
+        for file in (path, *companions(path)):
+            file.unlink()
+        shutil.rmtree(self.path(key, ".calls"), ignore_errors=True)
+        with contextlib.suppress(OSError):
+            for folder in list(path.parents)[:3]:
+                folder.rmdir()
 
     def read_run(self) -> Run:
         path = self.root / "run.json"
@@ -187,3 +140,16 @@ class Store:
 
     def write_run(self, run: Run) -> None:
         write_record(self.root / "run.json", run)
+
+    def set_aside(self) -> None:
+        """A run is one session's. An earlier one is moved aside, never mixed in or deleted."""
+        modules = {key.module for key in self.record_keys() if module_of(key.module) in (*DEVICES, UNKNOWN_JETSON)}
+        if not modules and not (self.root / "run.json").exists():
+            return
+        try:
+            aside = Path(tempfile.mkdtemp(prefix=".earlier-", dir=self.root))
+            for name in (*modules, "run.json", "logs"):
+                if (self.root / name).exists():
+                    (self.root / name).rename(aside / name)
+        except OSError as error:
+            raise JetsonError(f"{shown(self.root)}: cannot be written: {error.strerror}") from None

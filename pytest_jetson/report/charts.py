@@ -8,7 +8,7 @@ from typing import Sequence
 
 from ..records.measurement import Measurement
 from .history import History
-from .runs import Entry
+from .runs import Pair
 
 WIDTH = 640
 LEFT = 76
@@ -62,15 +62,15 @@ def _quantiles(measurement: Measurement | None) -> list[float]:
     return [ordered[round(share * (len(ordered) - 1))] for share in (0.01, 0.25, 0.5, 0.75, 0.99)] if ordered else []
 
 
-def distribution(entry: Entry) -> Chart | None:
+def distribution(pair: Pair) -> Chart | None:
     sides = [
         (n, m, _quantiles(m))
-        for n, m in (("baseline", entry.baseline), ("this run", entry.measurement))
+        for n, m in (("baseline", pair.timed_against), ("this run", pair.measurement))
         if m and _quantiles(m)
     ]
     if not sides:
         return None
-    limit = [sides[0][2][2] * (1 + entry.tolerance)] if len(sides) > 1 else []
+    limit = [sides[0][2][2] * (1 + pair.tolerance)] if len(sides) > 1 else []
     x = _axis([*limit, *(value for _, _, marks in sides for value in marks)], LEFT, WIDTH - RIGHT)
     height = TOP + BOTTOM + 40 * len(sides)
     chart = Chart(
@@ -96,7 +96,7 @@ def distribution(entry: Entry) -> Chart | None:
         ]
     for value in limit:
         chart.lines.append(("limit", [(x(value), TOP - 4), (x(value), height - BOTTOM)]))
-        chart.labels.append((x(value), TOP - 9, "middle", f"+{entry.tolerance * 100:g}%"))
+        chart.labels.append((x(value), TOP - 9, "middle", f"+{pair.tolerance * 100:g}%"))
     return chart
 
 
@@ -132,7 +132,7 @@ def timeline(history: History) -> Chart:
     marks = (
         [
             ("old", "baseline", base),
-            ("limit", f"+{history.latest.tolerance * 100:g}%", base * (1 + history.latest.tolerance)),
+            ("limit", f"+{history.tolerance * 100:g}%", base * (1 + history.tolerance)),
         ]
         if base
         else []
@@ -140,7 +140,7 @@ def timeline(history: History) -> Chart:
     x = Axis(-0.5, len(nights) - 0.5, LEFT, WIDTH - RIGHT - 44)
     y = _axis([*(night.median_ms for night in nights), *(value for _, _, value in marks)], height - BOTTOM, TOP + 14)
     ticks = [(x(index), night.label) for index, night in enumerate(nights)][:: math.ceil(len(nights) / 6)]
-    chart = Chart(f"{history.latest.place}: median in ms", height, "run", ticks, y.ticks())
+    chart = Chart(f"{history.key}: median in ms", height, "run", ticks, y.ticks())
     for style, name, value in marks:
         chart.lines.append((style, [(LEFT, y(value)), (x.end, y(value))]))
         chart.labels.append((x.end + 5, y(value) + 4, "start", name))

@@ -8,15 +8,25 @@ from typing import Any, Sequence
 
 import jinja2
 
-from ..checks.explain import VERSIONS, has_profile
+from ..checks.conditions import VERSIONS
+from ..checks.explain import has_profile
 from ..checks.layer_diff import diff_layers
-from ..records.measurement import Environment, Result
+from ..checks.outcome import conclusion, has_failed
+from ..records.measurement import Environment
+from ..records.run import Outcome, Result
 from . import charts, tables
-from .history import histories
-from .runs import Entry, LoadedRun
+from .history import History
+from .runs import LoadedRun, Pair
 
 _MOST_LAYERS = 10
-_SIGNS = {"passed": "✓", "failed": "✗", "error": "✗", "unchecked": "?", "xfailed": "~", "skipped": "·"}
+_SIGNS = {
+    Outcome.PASSED: "✓",
+    Outcome.FAILED: "✗",
+    Outcome.ERROR: "✗",
+    Outcome.UNCHECKED: "?",
+    Outcome.XFAILED: "~",
+    Outcome.SKIPPED: "·",
+}
 _ROUND_COLUMNS = {
     "median_ms": "median ms",
     "p99_ms": "p99 ms",
@@ -34,12 +44,14 @@ def _value(value: Any) -> str:
         return ", ".join(f"{name} {item}" for name, item in value.items()) or "unknown"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "unknown" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:.5g}"
+    return "unknown" if value is None else str(value)
 
 
-def _layers(entry: Entry) -> tables.Table:
-    current = entry.measurement
-    baseline = entry.baseline
+def _layers(pair: Pair) -> tables.Table:
+    current = pair.measurement
+    baseline = pair.timed_against
     if not has_profile(current):
         return []
     if not (baseline and has_profile(baseline)):
@@ -55,75 +67,83 @@ def _layers(entry: Entry) -> tables.Table:
     return [["layers that changed most", "was ms", "now ms", "change", "how"], *rows]
 
 
-def _rounds(entry: Entry) -> tables.Table:
-    rounds = entry.measurement.timing.rounds if entry.measurement.timing else []
+def _rounds(pair: Pair) -> tables.Table:
+    rounds = pair.measurement.timing.rounds if pair.measurement.timing else []
     names = [name for name in _ROUND_COLUMNS if any(getattr(one, name) is not None for one in rounds)]
     rows = [[str(number), *(_value(getattr(one, name)) for name in names)] for number, one in enumerate(rounds, 1)]
     return [["round", *(_ROUND_COLUMNS[name] for name in names)], *rows] if rows else []
 
 
-def _environments(entries: Sequence[Entry]) -> list[tables.Table]:
+def _environment(pair: Pair) -> tables.Table:
+    table = [["fact", "baseline", "this run", ""] if pair.baseline else ["fact", "this run"]]
+    for field in dataclasses.fields(Environment):
+        values = [_value(getattr(side.environment, field.name)) for side in (pair.baseline, pair.measurement) if side]
+        if set(values) == {"unknown"}:
+            continue
+        row = [VERSIONS.get(field.name, field.name.replace("_", " ")), *values]
+        if pair.baseline:
+            row.append("changed" if values[0] != values[1] and "unknown" not in values else "")
+        table.append(row)
+    return table
+
+
+def _environments(pairs: Sequence[Pair]) -> list[tables.Table]:
     """One table for each different pair of environments."""
-    found: list[tables.Table] = []
-    for entry in entries:
-        now = entry.measurement.environment
-        then = entry.baseline.environment if entry.baseline else None
-        table = [["fact", *["baseline"] * bool(then), "this run", *[""] * bool(then)]]
-        for name in (field.name for field in dataclasses.fields(Environment)):
-            values = [_value(getattr(side, name)) for side in (then, now) if side]
-            if set(values) != {"unknown"}:
-                mark = ["changed" if len(set(values)) > 1 and "unknown" not in values else ""] * bool(then)
-                table.append([VERSIONS.get(name, name.replace("_", " ")), *values, *mark])
-        found += [table] if table not in found else []
+    found = []
+    for table in map(_environment, pairs):
+        if table not in found:
+            found.append(table)
     return found
 
 
-def _trade_off(results: Sequence[Result], entries: Sequence[Entry]) -> charts.Chart | None:
-    medians = {entry.place.variant: entry.measurement.typical("median_ms") or 0 for entry in entries}
+def _trade_off(results: Sequence[Result], pairs: Sequence[Pair]) -> charts.Chart | None:
+    medians = {pair.key.variant: pair.measurement.typical("median_ms") or 0 for pair in pairs}
     scored = {r.variant or "": r.figures for r in results if r.check == "accuracy" and medians.get(r.variant or "")}
     labelled = any("top1" in figures for figures in scored.values())
     name, factor, measure = ("top1", 100, "top-1 in %") if labelled else ("relative_error", 1, "worst relative error")
     return charts.trade_off([(v, medians[v], f[name] * factor) for v, f in scored.items() if name in f], measure)
 
 
-def render(sheets: Sequence[LoadedRun]) -> str:
-    sheet = sheets[-1]
-    results = sheet.run.results
-    suites = []
-    for name, own in tables.by_suite(results).items():
-        entries = [entry for entry in sheet.entries if entry.place.suite == name]
-        failing = {result.variant for result in own if result.outcome == "failed"}
-        variants = [
-            {
-                "entry": e,
-                "open": e.place.variant in failing,
-                "chart": charts.distribution(e),
-                "tables": [_layers(e), _rounds(e)],
-            }
-            for e in entries
-            if e.measurement.timing or has_profile(e.measurement)
-        ]
-        suites.append(
-            {
-                "name": name,
-                "grid": tables.grid(own),
-                "classes": tables.classes(own),
-                "remarks": tables.remarks(own),
-                "trade_off": _trade_off(own, entries),
-                "variants": variants,
-            }
-        )
+def _suite(name: str, results: Sequence[Result], pairs: Sequence[Pair]) -> dict[str, Any]:
+    failing = {result.variant for result in results if result.is_red}
+    variants = [
+        {
+            "pair": pair,
+            "open": pair.key.variant in failing,
+            "chart": charts.distribution(pair),
+            "tables": [_layers(pair), _rounds(pair)],
+        }
+        for pair in pairs
+        if pair.measurement.timing or has_profile(pair.measurement)
+    ]
+    return {
+        "name": name,
+        "grid": tables.grid(results),
+        "classes": tables.classes(results),
+        "remarks": tables.remarks(results),
+        "trade_off": _trade_off(results, pairs),
+        "variants": variants,
+    }
+
+
+def render(loaded: LoadedRun, histories: Sequence[History]) -> str:
+    run = loaded.run
+    suites = [
+        _suite(name, results, [pair for pair in loaded.pairs if pair.key.suite == name])
+        for name, results in tables.by_suite(run.results).items()
+    ]
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
     return environment.from_string(Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8")).render(
-        sheet=sheet,
-        verdict=tables.verdict(results),
-        counts=tables.counts(results),
-        failures=[result for result in results if result.outcome in ("failed", "error")],
+        conclusion=conclusion(run),
+        has_failed=has_failed(run),
+        session_lines=tables.session_lines(run),
+        when=loaded.when,
+        failures=[result for result in run.results if result.is_red],
         suites=suites,
-        environments=_environments(sheet.entries),
-        histories=[(charts.timeline(history), history) for history in histories(sheets)],
+        environments=_environments(loaded.pairs),
+        histories=histories,
         signs=_SIGNS,
         word=tables.word,
         charts=charts,

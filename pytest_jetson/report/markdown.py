@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from typing import Sequence
 
+from ..checks.outcome import conclusion
+from ..records.run import Result
 from . import tables
-from .history import histories
+from .history import History, Night
 from .runs import LoadedRun
 
 _MOST_FAILURES = 50  # GitHub cuts a summary off at 1 MB
@@ -28,31 +30,38 @@ def _block(words: str) -> list[str]:
     return [f"{fence}text", words, fence, ""]
 
 
-def render(sheets: Sequence[LoadedRun]) -> str:
-    run = sheets[-1].run
-    text = [f"# {tables.verdict(run.results)}", "", *(f"- {_text(line)}" for line in run.header)]
-    text += [f"- {tables.counts(run.results)}", ""]
-    for result in [r for r in run.results if r.outcome in ("failed", "error")][:_MOST_FAILURES]:
+def _suite(name: str, results: Sequence[Result]) -> list[str]:
+    others = [[result.test.partition("::")[2], tables.cell(result)] for result in tables.grid(results)[2]]
+    classes, legend = tables.classes(results)
+    text = [f"## {_text(name)}", "", *_table(tables.matrix(results))]
+    if others:
+        text += _table([["test", "outcome"], *others])
+    return [*text, *_table(classes), *(f"- {_text(line)}" for line in legend + tables.remarks(results)), ""]
+
+
+def _against_baseline(night: Night, baseline_ms: float | None) -> str:
+    if not night.is_comparable:
+        return "not comparable"
+    return f"{night.median_ms / baseline_ms - 1:+.1%}" if baseline_ms else ""
+
+
+def _history(history: History) -> list[str]:
+    rows = [["run", "median ms", "vs baseline", "changed"]]
+    for night in history.nights:
+        against = _against_baseline(night, history.baseline_ms)
+        rows.append([night.label, f"{night.median_ms:.4g}", against, ", ".join(night.changes)])
+    return [f"### History of {_text(str(history.key))}", "", *_table(rows)]
+
+
+def render(loaded: LoadedRun, histories: Sequence[History]) -> str:
+    run = loaded.run
+    text = [f"# {_text(conclusion(run))}", ""]
+    text += [f"- {_text(line)}" for line in tables.session_lines(run)]
+    text.append("")
+    for result in [result for result in run.results if result.is_red][:_MOST_FAILURES]:
         text += [f"**{_text(result.test)}**", "", *_block(result.message)]
-    for suite, own in tables.by_suite(run.results).items():
-        others = [[r.test.partition("::")[2], tables.cell(r)] for r in tables.grid(own)[2]]
-        classes, legend = tables.classes(own)
-        text += [
-            f"## {_text(suite)}",
-            "",
-            *_table(tables.matrix(own)),
-            *_table(others and [["test", "outcome"], *others]),
-        ]
-        text += [*_table(classes), *(f"- {_text(line)}" for line in legend + tables.remarks(own)), ""]
-    for history in histories(sheets):
-        base = history.baseline_ms
-        rows = [
-            [n.label, f"{n.median_ms:.4g}", f"{n.median_ms / base - 1:+.1%}" if base else "", ", ".join(n.changes)]
-            for n in history.nights
-        ]
-        text += [
-            f"### History of {_text(str(history.latest.place))}",
-            "",
-            *_table([["run", "median ms", "vs baseline", "changed"], *rows]),
-        ]
+    for name, results in tables.by_suite(run.results).items():
+        text += _suite(name, results)
+    for history in histories:
+        text += _history(history)
     return "\n".join(text)

@@ -1,80 +1,100 @@
-"""What a report is made from: runs, each measurement beside its baseline."""
+"""What a report is made from: a run, each of its measurements beside its baseline."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Sequence
+import contextlib
+from dataclasses import dataclass, replace
+from typing import Iterator, Sequence
 
+from ..checks.conditions import obstacles
 from ..checks.diff import judge_diff
 from ..checks.latency import DEFAULT_TOLERANCE
+from ..checks.verdict import lines, ms
 from ..errors import JetsonError
 from ..records.baselines import find_baseline
-from ..records.measurement import Measurement, Result, Run
+from ..records.measurement import Measurement, Standing
+from ..records.run import Outcome, Result, Run
 from ..records.store import RecordKey, Store
 
 
 @dataclass
-class Entry:
-    place: RecordKey
+class Pair:
+    """A measurement and its baseline."""
+
+    key: RecordKey
     measurement: Measurement
     baseline: Measurement | None  # None too where the measurement is the baseline itself
     is_baseline: bool
+    is_comparable: bool
 
     @property
     def tolerance(self) -> float:
         timing = self.measurement.timing
-        return timing.tolerance if timing and timing.tolerance is not None else DEFAULT_TOLERANCE
+        if timing and timing.tolerance is not None:
+            return timing.tolerance
+        return DEFAULT_TOLERANCE
+
+    @property
+    def timed_against(self) -> Measurement | None:
+        """The baseline, if its times may be shown beside the measurement's."""
+        return self.baseline if self.is_comparable else None
 
 
 @dataclass
 class LoadedRun:
     name: str
     run: Run
-    entries: list[Entry]
+    pairs: list[Pair]
 
     @property
     def when(self) -> str:
-        return self.run.started or max((entry.measurement.taken or "" for entry in self.entries), default="")
+        return self.run.started or max((pair.measurement.taken or "" for pair in self.pairs), default="")
 
 
-def _unjudged(entry: Entry) -> Result:
+def _unjudged(pair: Pair) -> Result:
     """A folder that no session finished, such as an import, is set against its baselines and no more."""
-    measurement = entry.measurement
-    place = entry.place
+    measurement = pair.measurement
+    key = pair.key
     median = measurement.typical("median_ms")
-    result = Result(f"{place.suite}::latency[{place.variant}]", place.suite, "latency", place.variant, "unchecked")
-    result.message = "unchecked: no test judged it"
-    result.figure = f"{median:.3g} ms" if median else ""
-    if measurement.error:
-        result.outcome = "failed"
-        result.message = measurement.error
-    elif entry.baseline:
-        verdict = judge_diff(entry.baseline, measurement, entry.tolerance)
-        result.outcome = verdict.outcome
-        result.message = verdict.headline
-        result.source = measurement.source
-    return result
+    result = Result(f"{key.suite}::latency[{key.variant}]", key.suite, "latency", key.variant, Outcome.UNCHECKED)
+    result.figure = ms(median) if median else ""
+    failed = [check for check, standing in measurement.verdicts.items() if standing is Standing.FAILED]
+    if measurement.error or failed:
+        return replace(result, outcome=Outcome.FAILED, message=measurement.error or f"it failed its {failed[0]} test")
+    if not pair.baseline:
+        return replace(result, message="unchecked: no test judged it")
+    verdict = judge_diff(pair.baseline, measurement, pair.tolerance).verdict
+    message = "\n".join([verdict.headline, *lines(verdict.details)])
+    return replace(result, outcome=verdict.outcome, message=message, source=measurement.source, reason=verdict.reason)
 
 
-def read_sheet(
-    store: Store, run: Run, baselines: Store, module: str | None = None, modes: Sequence[str] = ()
-) -> LoadedRun:
-    """`module` and `modes` pick among the recordings that a session replayed."""
-    judged = {(result.suite, result.variant) for result in run.results}
-    entries = []
-    for place in store.record_keys():
-        if module not in (None, place.module) or (modes and place.mode not in modes):
-            continue
-        try:
-            measurement = store.read(place) if not judged or (place.suite, place.variant) in judged else None
-            baseline = measurement and find_baseline(baselines, place, baselines.modes(place.module))
-        except JetsonError:
-            if not judged:
-                raise
-            continue  # its tests have said what is wrong with it
-        if measurement and not measurement.members:
-            same = baseline == measurement
-            entries.append(Entry(place, measurement, None if same else baseline, same))
-    return LoadedRun(
-        store.root.name, run if run.results else Run(results=[_unjudged(entry) for entry in entries]), entries
-    )
+def _pair(store: Store, key: RecordKey, baselines: Store, against: str | None) -> Pair | None:
+    measurement = store.read(key, with_accuracy=False)
+    if not measurement or measurement.members:
+        return None
+    baseline = find_baseline(baselines, key, baselines.modes(key.module), against, with_accuracy=False)
+    if baseline == measurement:
+        return Pair(key, measurement, None, is_baseline=True, is_comparable=True)
+    is_comparable = bool(against) or not (baseline and obstacles(baseline, measurement))
+    return Pair(key, measurement, baseline, is_baseline=False, is_comparable=is_comparable)
+
+
+def _judged_pairs(store: Store, run: Run, baselines: Store, keys: Sequence[RecordKey]) -> Iterator[Pair | None]:
+    """A stale recording is of another model, so its figures are left out."""
+    shown = {(result.suite, result.variant) for result in run.results}
+    shown -= {(result.suite, result.variant) for result in run.results if result.stale}
+    for key in keys:
+        if (key.suite, key.variant) in shown:
+            with contextlib.suppress(JetsonError):  # its tests have said what is wrong with it
+                yield _pair(store, key, baselines, run.against)
+
+
+def load_run(store: Store, run: Run, baselines: Store, keys: Sequence[RecordKey] | None = None) -> LoadedRun:
+    """`keys` picks among the store's measurements."""
+    if keys is None:
+        keys = list(store.record_keys())
+    if run.started or run.results:
+        return LoadedRun(store.root.name, run, list(filter(None, _judged_pairs(store, run, baselines, keys))))
+    pairs = list(filter(None, (_pair(store, key, baselines, None) for key in keys)))
+    problems = ["its session did not finish"] if (store.root / "logs").is_dir() else []
+    return LoadedRun(store.root.name, Run(results=list(map(_unjudged, pairs)), problems=problems), pairs)

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Iterable, List, Sequence
+from typing import Callable, Iterable, List, Mapping, Sequence
 
 from ..kind_table import PER_VARIANT
-from ..records.measurement import Result
+from ..records.run import Origin, Outcome, Result, Run
 
 Table = List[List[str]]
+Figures = Mapping[str, float]
 WORDS = {
-    "passed": "ok",
-    "failed": "FAILED",
-    "error": "ERROR",
-    "xfailed": "xfail",
-    "unchecked": "unchecked",
-    "skipped": "skipped",
+    Outcome.PASSED: "ok",
+    Outcome.FAILED: "FAILED",
+    Outcome.ERROR: "ERROR",
+    Outcome.XFAILED: "xfail",
+    Outcome.UNCHECKED: "unchecked",
+    Outcome.SKIPPED: "skipped",
 }
-SOURCES = ("measured", "emulated", "replayed", "imported")
 
 
 def by_suite(results: Iterable[Result]) -> dict[str, list[Result]]:
@@ -28,7 +28,9 @@ def by_suite(results: Iterable[Result]) -> dict[str, list[Result]]:
 
 
 def word(result: Result) -> str:
-    return WORDS.get(result.outcome, result.outcome)
+    if result.is_red and result.is_unchecked:
+        return "FAILED (unchecked)"
+    return WORDS[result.outcome]
 
 
 def cell(result: Result | None) -> str:
@@ -56,67 +58,88 @@ def matrix(results: Sequence[Result]) -> Table:
     )
 
 
+def _points(figures: Figures, name: str, against: str) -> str:
+    return f"{100 * (figures[name] - figures[against]):+.1f}"
+
+
+def _top(figures: Figures, name: str) -> list[str]:
+    if name not in figures or f"reference_{name}" not in figures:
+        return ["", ""]
+    return [f"{figures[name]:.1%}", _points(figures, name, f"reference_{name}")]
+
+
+def _pruning(figures: Figures) -> str:
+    if "unpruned_top1" in figures and "reference_top1" in figures:
+        return _points(figures, "reference_top1", "unpruned_top1")
+    return f"{figures['unpruned_agreement']:.1%} agree" if "unpruned_agreement" in figures else ""
+
+
 def classes(results: Sequence[Result]) -> tuple[Table, list[str]]:
     """Top-1 and top-5 for each variant, and the lines that say how to read them."""
-    rows = [(r.variant or "", r.figures) for r in results if r.check == "accuracy" and "agreement" in r.figures]
+    rows = {r.variant or "": r.figures for r in results if r.check == "accuracy" and "agreement" in r.figures}
     if not rows:
         return [], []
-    labelled, pruned = (any(name in figures for _, figures in rows) for name in ("top1", "unpruned_agreement"))
-    table = [["variant", *["top-1", "vs fp32", "top-5", "vs fp32"] * labelled, "agrees", *["pruning"] * pruned]]
-    for variant, figures in rows:
-        row = [variant]
-        for name in ("top1", "top5") if labelled else ():
-            known = name in figures and f"reference_{name}" in figures
-            row += (
-                [f"{figures[name]:.1%}", f"{100 * (figures[name] - figures[f'reference_{name}']):+.1f}"]
-                if known
-                else ["", ""]
-            )
-        row.append(f"{figures['agreement']:.1%}")
-        if "unpruned_top1" in figures and "reference_top1" in figures:
-            row.append(f"{100 * (figures['reference_top1'] - figures['unpruned_top1']):+.1f}")
-        elif pruned:
-            row.append(f"{figures['unpruned_agreement']:.1%} agree" if "unpruned_agreement" in figures else "")
-        table.append(row)
-    count = f"{max(figures.get('samples', 0) for _, figures in rows):.0f}"
-    legend = [
-        f"top-1, top-5: how often, in {count} samples, the true class is the best guess, or among the best five"
-        * labelled,
-        "vs fp32: points gained or lost against the same weights in fp32" * labelled,
-        "agrees: how often the best guess is the same as in fp32",
-        "pruning: what 2:4 pruning itself did to top-1, in fp32 and without retraining; not the engine's error"
-        * pruned,
-    ]
-    return table, [line for line in legend if line]
+    table = [["variant"], *([variant] for variant in rows)]
+    legend = []
+
+    def add_columns(titles: list[str], cells: Callable[[Figures], list[str]]) -> None:
+        for row, more in zip(table, [titles, *map(cells, rows.values())]):
+            row += more
+
+    if any("top1" in figures for figures in rows.values()):
+        add_columns(["top-1", "vs fp32", "top-5", "vs fp32"], lambda f: _top(f, "top1") + _top(f, "top5"))
+        count = round(max(figures.get("samples", 0) for figures in rows.values()))
+        legend += [
+            f"top-1, top-5: how often, in {count} samples, the true class is the best guess, or among the best five",
+            "vs fp32: points gained or lost against the same weights in fp32",
+        ]
+    add_columns(["agrees"], lambda figures: [f"{figures['agreement']:.1%}"])
+    legend.append("agrees: how often the best guess is the same as in fp32")
+    if any("unpruned_agreement" in figures for figures in rows.values()):
+        add_columns(["pruning"], lambda figures: [_pruning(figures)])
+        legend.append(
+            "pruning: what 2:4 pruning itself did to top-1, in fp32 and without retraining; not the engine's error"
+        )
+    return table, legend
+
+
+def _counts_as(result: Result) -> Outcome | Origin | None:
+    """A test counts under its origin only if it was judged."""
+    if result.is_unchecked:
+        return Outcome.UNCHECKED
+    if result.outcome in (Outcome.SKIPPED, Outcome.ERROR):
+        return result.outcome
+    return result.source
 
 
 def counts(results: Sequence[Result]) -> str:
-    """A test counts under its source only if it was judged."""
-    tally = Counter(r.outcome if r.outcome in ("unchecked", "skipped", "error") else r.source for r in results)
-    names = [*SOURCES, "unchecked", "skipped", *["error"] * bool(tally["error"])]
+    tally = Counter(map(_counts_as, results))
+    names: list[Outcome | Origin] = [*Origin, Outcome.UNCHECKED, Outcome.SKIPPED]
+    if tally[Outcome.ERROR]:
+        names.append(Outcome.ERROR)
     return ", ".join(f"{tally[name]} {name}" for name in names)
 
 
-def checked(results: Sequence[Result]) -> bool:
-    return any(r.source and r.outcome in ("passed", "failed", "xfailed") for r in results)
-
-
-def verdict(results: Sequence[Result]) -> str:
-    tally = Counter(result.outcome for result in results)
-    unchecked = f", {tally['unchecked']} unchecked" if tally["unchecked"] else ""
-    if tally["failed"] or tally["error"]:
-        return f"FAILED: {tally['failed'] + tally['error']} of {len(results)} tests{unchecked}"
-    if not checked(results):
-        return "NOTHING CHECKED: no engine was judged"
-    return f"{'PASSED IN PART' if unchecked else 'PASSED'}: {tally['passed']} of {len(results)} tests{unchecked}"
+def session_lines(run: Run) -> list[str]:
+    """What a report says under its headline."""
+    problems = [f"failed: {problem}" for problem in run.problems]
+    return [*problems, *run.header, counts(run.results), *(f"note: {note}" for note in run.notes)]
 
 
 def remarks(results: Sequence[Result]) -> list[str]:
     """Why tests were not judged, and advice; each text once, with whom it is about."""
     found: dict[str, list[str]] = {}
     for result in results:
-        first = result.message.partition("\n")[0]
-        reasons = {"unchecked": [first], "skipped": [f"skipped: {first}"]}.get(result.outcome, [])
-        for text in reasons + [f"note: {line}" for line in result.advice]:
+        texts = [f"note: {line}" for line in result.advice]
+        first_line = result.message.partition("\n")[0]
+        if result.is_unchecked:
+            texts.insert(0, first_line)
+        elif result.outcome is Outcome.SKIPPED:
+            texts.insert(0, f"skipped: {first_line}")
+        for text in texts:
             found.setdefault(text, []).append(result.test.partition("::")[2])
-    return [f"{text} [{tests[0] if len(tests) == 1 else f'{len(tests)} tests'}]" for text, tests in found.items()]
+    return [f"{text} [{_whom(tests)}]" for text, tests in found.items()]
+
+
+def _whom(tests: list[str]) -> str:
+    return tests[0] if len(tests) == 1 else f"{len(tests)} tests"

@@ -6,11 +6,12 @@ from collections import Counter
 from pathlib import Path
 from typing import Sequence
 
+from ..checks.outcome import checked_an_engine
 from ..checks.verdict import counted
 from ..files import shown
 from ..machines.progress import Work
 from ..records.accept import Acceptance
-from ..records.measurement import Result
+from ..records.run import Outcome, Result, Run
 from . import tables
 
 _MOST_REMARKS = 12
@@ -21,24 +22,30 @@ def aligned(table: tables.Table) -> list[str]:
     return ["  " + "   ".join(text.ljust(width) for text, width in zip(row, widths)).rstrip() for row in table]
 
 
-def summary(results: Sequence[Result], strict: bool) -> list[str]:
-    text = []
-    for suite, own in tables.by_suite(results).items():
-        text.append(suite)
-        if any(result.outcome != "skipped" for result in own):
-            text += aligned(tables.matrix(own))
-            text += aligned([[result.test.partition("::")[2], tables.cell(result)] for result in tables.grid(own)[2]])
-            table, legend = tables.classes(own)
-            text += ["", *aligned(table), *(f"  {line}" for line in legend)] if table else []
-        remarks = tables.remarks(own)
-        text += [f"  {line}" for line in remarks[:_MOST_REMARKS]]
-        text += [f"  and {len(remarks) - _MOST_REMARKS} more; pytest -rs lists every skip"] * (
-            len(remarks) > _MOST_REMARKS
-        )
-        text.append("")
-    unchecked = not strict and any(result.outcome == "unchecked" for result in results)
-    text.append(tables.counts(results) + " (--jetson-strict fails what is unchecked)" * unchecked)
-    return text + ["warning: no engine was checked in this session"] * (not tables.checked(results))
+def _suite(name: str, results: Sequence[Result]) -> list[str]:
+    text = [name]
+    if any(result.outcome is not Outcome.SKIPPED for result in results):
+        text += aligned(tables.matrix(results))
+        text += aligned([[result.test.partition("::")[2], tables.cell(result)] for result in tables.grid(results)[2]])
+        table, legend = tables.classes(results)
+        if table:
+            text += ["", *aligned(table), *(f"  {line}" for line in legend)]
+    remarks = tables.remarks(results)
+    text += [f"  {line}" for line in remarks[:_MOST_REMARKS]]
+    if len(remarks) > _MOST_REMARKS:
+        text.append(f"  and {len(remarks) - _MOST_REMARKS} more; a report (--jetson-report) lists them all")
+    return [*text, ""]
+
+
+def summary(run: Run) -> list[str]:
+    text = [line for name, results in tables.by_suite(run.results).items() for line in _suite(name, results)]
+    counts = tables.counts(run.results)
+    if any(result.outcome is Outcome.UNCHECKED for result in run.results):
+        counts += " (--jetson-strict fails what is unchecked)"
+    text += [counts, *(f"note: {note}" for note in run.notes)]
+    if not any(map(checked_an_engine, run.results)):
+        text.append("warning: no engine was checked in this session")
+    return text
 
 
 def work_line(work: Counter[Work]) -> str:
@@ -49,4 +56,4 @@ def work_line(work: Counter[Work]) -> str:
 def acceptance(outcome: Acceptance, baselines: Path) -> list[str]:
     calls = f" and {counted(outcome.calls, 'recorded call')}" if outcome.calls else ""
     written = f"accepted: {counted(len(outcome.written), 'baseline')}{calls} written to {shown(baselines)}"
-    return [written, *(f"refused: {place.suite} {place.variant}: {reason}" for place, reason in outcome.refused)]
+    return [written, *(f"refused: {key.suite} {key.variant}: {reason}" for key, reason in outcome.refused)]

@@ -7,8 +7,9 @@ from typing import Sequence
 
 from ..errors import UsageError
 from ..files import shown, write_atomically
-from ..records.measurement import Run
-from ..records.store import Store
+from . import markdown
+from .history import History
+from .runs import LoadedRun
 
 
 def check_path(path: Path) -> None:
@@ -16,18 +17,11 @@ def check_path(path: Path) -> None:
         raise UsageError(f"a report's name must end in .html or .md; found {shown(path)}")
 
 
-def write_report(
-    path: Path,
-    runs: Sequence[tuple[Store, Run]],
-    baselines: Store,
-    module: str | None = None,
-    modes: Sequence[str] = (),
-) -> None:
-    from . import html, markdown
-    from .runs import read_sheet
+def write_report(path: Path, loaded: LoadedRun, histories: Sequence[History] = ()) -> None:
+    if path.suffix.lower() == ".html":
+        from .html import render  # it imports Jinja, which most sessions do without
 
-    sheets = sorted(
-        (read_sheet(store, run, baselines, module, modes) for store, run in runs), key=lambda sheet: sheet.when
-    )
-    render = html.render if path.suffix.lower() == ".html" else markdown.render
-    write_atomically(path, render(sheets).encode(errors="replace"))
+        text = render(loaded, histories)
+    else:
+        text = markdown.render(loaded, histories)
+    write_atomically(path, text.encode(errors="replace"))

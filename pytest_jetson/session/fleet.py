@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING
 
 import pytest
 from xdist.scheduler import LoadScopeScheduling
 
-if TYPE_CHECKING:
-    from .state import State
+from .state import State
 
 
 class BoardScheduling(LoadScopeScheduling):  # type: ignore[misc]

@@ -1,29 +1,23 @@
-"""A suite file, and the tests that it becomes."""
+"""A suite file, and its tests as pytest's items."""
 
 from __future__ import annotations
 
-import functools
-import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Callable, Iterator
+from typing import Any, Iterator
 
 import pytest
 
+from ..checks.outcome import decide
 from ..checks.verdict import Verdict, lines
 from ..errors import JetsonError, UsageError
-from ..files import shown
-from ..judge import relations
-from ..judge.model import judge_model
-from ..judge.trial import Trial
-from ..kind_table import PER_VARIANT
-from ..records.measurement import Result
+from ..files import printable, shown
+from ..kinds.subject import Subject
+from ..kinds.tests import SuiteTest, judge, tests_of
+from ..records.run import Origin, Outcome, Reason, Result
 from ..suite.load import load
-from ..suite.matrix import Variant
-from ..suite.suite import slug
 from .benchmark import Clock, feed
-
-if TYPE_CHECKING:
-    from .state import State
+from .commands import accept_command
+from .state import RESULT, State
 
 
 class SuiteFile(pytest.File):
@@ -40,51 +34,42 @@ class SuiteFile(pytest.File):
                 state.passed_over.append(self.path)
                 return
             self.suite = state.add_suite(suite)
-            bench = state.bench
-        except UsageError as error:
-            state.usage_error = error  # raised when collection is over, or pytest would blame this file
-            return
+            context = state.context
+        except UsageError:
+            return  # it is raised again when collection is over, or pytest would blame this file
         except JetsonError as error:
             raise self.CollectError(str(error)) from None
-        suite = self.suite
-        module = bench.device.module
-        self.held_back = (
-            suite.document.heavy and bench.live and not state.heavy and not self.session.isinitpath(self.path)
-        )
-        yield self._item("model", "model", None, functools.partial(judge_model, bench, suite))
-        for variant in suite.variants_on(module):
-            for check in PER_VARIANT:
-                if check in ("build", "accuracy", "latency") or suite.has_test(check, variant, module):
-                    yield self._item(f"{check}[{variant.id}]", check, variant)
-        for spec in suite.document.compare:
-            pairs = suite.pairs(spec)
-            if module == "cpu":
-                pairs = list(dict.fromkeys((one.but(target="cpu"), twin.but(target="cpu")) for one, twin in pairs))
-            for variant, twin in pairs:
-                judge = functools.partial(relations.compare, bench, suite, spec, variant, twin)
-                yield self._item(f"compare[{slug(spec)}-{variant.id}]", "compare", variant, judge)
-        for group in suite.document.concurrent:
-            judge = functools.partial(relations.concurrent, bench, suite, group)
-            yield self._item(f"concurrent[{slug(group)}]", "concurrent", None, judge)
+        is_asked_for = state.heavy or self.session.isinitpath(self.path)
+        self.held_back = suite.document.heavy and context.live and not is_asked_for
+        for test in tests_of(self.suite, context.device.module):
+            yield self._item(test)
 
-    def _item(
-        self, name: str, check: str, variant: Variant | None, judge: Callable[[], Verdict] | None = None
-    ) -> SuiteItem:
-        clock = Clock() if check == "latency" and self.state.feeds_benchmark else None
+    def _item(self, test: SuiteTest) -> SuiteItem:
+        clock = Clock() if test.kind.shows_samples and self.state.feeds_benchmark else None
         body = _with_benchmark if clock else _plain
-        item: SuiteItem = SuiteItem.from_parent(self, name=name, callobj=body, fixtureinfo=self._fixtures.get(body))
+        item: SuiteItem = SuiteItem.from_parent(
+            self, name=test.name, callobj=body, fixtureinfo=self._fixtures.get(body)
+        )
         self._fixtures[body] = getattr(item, "_fixtureinfo", None)  # resolved once, as for a parametrized test
+        _split_parameters(item)
         item.file = self
-        item.jetson_check = check
-        item.variant = variant
-        item.judge = judge
+        item.test = test
+        item.jetson_check = test.kind.name
         item.clock = clock
-        item.add_marker(pytest.mark.jetson(check=check, suite=self.suite.name, **(variant.axes if variant else {})))
-        if check in ("latency", "search"):
+        axes = test.variant.axes if test.variant else {}
+        item.add_marker(pytest.mark.jetson(check=test.kind.name, suite=self.suite.name, **axes))
+        if test.kind.needs_hardware:
             item.add_marker(pytest.mark.jetson_hardware)
         if clock:
             item.add_marker(pytest.mark.benchmark(timer=clock, group=self.suite.name))
         return item
+
+
+def _split_parameters(item: pytest.Item) -> None:
+    """From 9.2 on, pytest keeps an id's brackets apart, and --lf finds a test only if it has them so too."""
+    structured = getattr(item, "_id", None)
+    if structured is not None:
+        item._id = type(structured).parse(item.nodeid)
 
 
 # These only tell pytest which fixtures a test takes; `SuiteItem.runtest` does the work.
@@ -96,101 +81,96 @@ def _with_benchmark(benchmark: object) -> None: ...
 
 class SuiteItem(pytest.Function):
     file: SuiteFile
+    test: SuiteTest
     jetson_check: str
-    variant: Variant | None
-    judge: Callable[[], Verdict] | None  # None for a variant's own tests
     clock: Clock | None
-    result: Result | None = None
     skipped_at = 1
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"{self.path.name}::{self.name}"
 
-    @property
-    def trial(self) -> Trial | None:
-        return self.file.state.bench.trial(self.file.suite, self.variant) if self.variant else None
-
-    def record(self, outcome: str, message: str) -> Result:
-        variant = self.variant.id if self.variant else None
-        self.result = Result(self.nodeid, self.file.suite.name, self.jetson_check, variant, outcome, message=message)
-        return self.result
+    def result(self, outcome: Outcome, message: str) -> Result:
+        test = self.test
+        variant = test.variant.id if test.variant else None
+        return Result(self.nodeid, test.suite.name, test.kind.name, variant, outcome, message=printable(message))
 
     def setup(self) -> None:
-        problem = (
-            None if self.jetson_check == "model" or self.file.held_back else self.file.state.problem(self.file.suite)
-        )
+        needs_engines = self.test.variants and not self.file.held_back
+        problem = self.file.state.problem(self.test.suite) if needs_engines else None
         if problem:
-            self.record("error", problem)
+            self.stash[RESULT] = self.result(Outcome.ERROR, problem)
             pytest.fail(problem, pytrace=False)
         super().setup()
 
-    def _verdict(self, trial: Trial | None) -> Verdict:
+    def _verdict(self) -> Verdict:
         if self.file.held_back:
-            return Verdict(
-                "skipped",
-                f"a heavy suite: name {shown(self.path)} on the command line, or pass --jetson-heavy",
-                ("heavy",),
+            headline = f"a heavy suite: name {shown(self.path)} on the command line, or pass --jetson-heavy"
+            return Verdict(Outcome.SKIPPED, headline, ("heavy",))
+        state = self.file.state
+        verdict = judge(self.test, state.subjects)
+        for variant in self.test.variants:
+            refusal = state.complete(self.test.suite, variant, after=self.test)
+            if refusal and not verdict.failed:
+                verdict = refusal
+        return verdict
+
+    def _subjects(self) -> list[Subject]:
+        if self.file.held_back:
+            return []
+        return [self.file.state.subjects.of(self.test.suite, variant) for variant in self.test.variants]
+
+    def _judged(self, verdict: Verdict, xfail: str | None, subjects: list[Subject]) -> Result:
+        state = self.file.state
+        if verdict.reason in (Reason.SLOWER, Reason.DRIFT) and self.test.variant:
+            target = f"{shown(self.path)}::{self.name}"
+            verdict.details.append(
+                ("to accept", accept_command(state, target, self.test.suite.name, self.test.variant.id))
             )
-        try:
-            if self.judge:
-                return self.judge()
-            assert trial is not None
-            return trial.judge(self.jetson_check)
-        except OSError as error:  # such as a full disk under the cache
-            return Verdict("failed", f"{error.filename or 'a file'}: {error.strerror or error}", kind="broken")
+        decision = decide(verdict, xfail, state.strict)
+        result = self.result(decision.outcome, "\n".join([decision.headline, *lines(verdict.details)]))
+        result.verdict = verdict.outcome
+        result.reason = verdict.reason
+        result.figure = verdict.figure
+        result.advice = list(map(printable, verdict.advice))
+        if self.test.variant and subjects:
+            result.stale = subjects[0].source.is_stale
+        if subjects and verdict.outcome is not Outcome.SKIPPED:
+            result.source = subjects[0].source.origin(self.test.kind.is_timed)
+            result.figures = verdict.figures
+        return result
+
+    def _failure(self, result: Result, line: int) -> str:
+        place = shown(self.path) if result.reason is Reason.DISK else f"{shown(self.path)}:{line}"
+        headline, _, details = result.message.partition("\n")
+        if result.variant:
+            headline = f"{result.variant}: {headline}"
+        is_judged = result.reason not in (Reason.BROKEN, Reason.DISK, Reason.NO_ENGINE)
+        if is_judged and result.source not in (None, Origin.MEASURED):
+            headline += f" [{result.source}]"
+        return f"{place}: {headline}\n{details}".rstrip()
 
     def runtest(self) -> None:
-        check = self.jetson_check
-        trial = self.trial
-        state = self.file.state
-        own = None if self.judge else trial
-        verdict = self._verdict(trial)
-        outcome = verdict.outcome
-        settled = vars(own) if own else {}
+        verdict = self._verdict()
+        subjects = self._subjects()
+        own = subjects[0].source if subjects and self.test.kind.per_variant else None
         if self.clock:
-            known = own.known if own and outcome != "skipped" else None
-            feed(self.funcargs["benchmark"], self.clock, known)
-        # An expected failure is one of the check itself, not whatever else went wrong on the way to it.
-        excuse = settled["settings"].xfail.get(check) if "settings" in settled else None
-        if excuse and not self.config.getoption("runxfail"):
-            if verdict.failed and verdict.kind != "broken" and (verdict.kind != "build" or check == "build"):
-                outcome = "xfailed"
-            elif outcome == "passed":
-                outcome = "failed"
-                verdict.key = ("xfail", check)
-                verdict.headline = (
-                    f"[XPASS(strict)] it passes, though it is expected to fail: {excuse}; remove the xfail"
-                )
-        if outcome == "unchecked":
-            verdict.headline = f"unchecked: {verdict.headline}"
-        if verdict.kind in ("regressed", "drift"):
-            verdict.details.append(("to accept", state.accept_command(shlex.quote(f"{shown(self.path)}::{self.name}"))))
-        result = self.record(outcome, "\n".join([verdict.headline, *lines(verdict.details)]))
-        result.figure = verdict.figure
-        result.advice = verdict.advice
-        if outcome != "skipped" and check != "model":
-            result.source = trial.source(check) if trial else "measured" if state.bench.live else "replayed"
-            result.figures = own.figures(check) if own else {}
-            self.user_properties += [
-                ("jetson_source", result.source),
-                *((f"jetson_{k}", v) for k, v in result.figures.items()),
-            ]
-        if outcome == "passed":
+            was_timed = own and verdict.figures
+            feed(self.funcargs["benchmark"], self.clock, own.known if own and was_timed else None)
+        xfail = own.xfail(self.test.kind.name) if own and not self.config.getoption("runxfail") else None
+        result = self.stash[RESULT] = self._judged(verdict, xfail, subjects)
+        if result.source:
+            self.user_properties.append(("jetson_source", str(result.source)))
+            self.user_properties += [(f"jetson_{name}", value) for name, value in result.figures.items()]
+        if result.outcome is Outcome.PASSED:
             self.add_report_section("call", "jetson", result.message)
-        elif outcome == "xfailed":
-            pytest.xfail(excuse or "")
-        elif outcome == "failed" or (outcome == "unchecked" and state.strict):
-            where = self.file.suite.where(verdict.key, settled.get("overrides", ()))
-            subject = f"{self.variant.id}: " if self.variant else ""
-            label = (
-                f" [{result.source}]"
-                if result.source not in (None, "measured") and verdict.kind not in ("broken", "build")
-                else ""
-            )
-            first, _, rest = result.message.partition("\n")
-            pytest.fail(f"{where}: {subject}{first}{label}\n{rest}".rstrip(), pytrace=False)
-        else:
-            self.skipped_at = self.file.suite.line(verdict.key, settled.get("overrides", ())) if verdict.key else 1
-            pytest.skip(
-                verdict.headline + (f" ({verdict.figure})" if verdict.figure and outcome == "unchecked" else "")
-            )
+            return
+        if result.outcome is Outcome.XFAILED:
+            pytest.xfail(xfail or "")
+        key = ("xfail", self.test.kind.name) if verdict.outcome is Outcome.PASSED else verdict.key
+        overrides = own.overrides if own else ()
+        if result.is_red:
+            pytest.fail(self._failure(result, self.test.suite.line(key, overrides)), pytrace=False)
+        if key:
+            self.skipped_at = self.test.suite.line(key, overrides)
+        headline = result.message.partition("\n")[0]
+        pytest.skip(f"{headline} ({result.figure})" if result.figure else headline)

@@ -83,11 +83,23 @@ def holds(when: When, module: str, power_mode: str | None, tensorrt: str | None)
     if when.tensorrt is None:
         return True
     version = [int(part) for part in re.findall(r"\d+", tensorrt or "")]
-    for sign, bound in re.findall(VERSION, when.tensorrt):
-        parts = [int(part) for part in bound.split(".")]
-        if not version or not _COMPARE.get(sign, operator.eq)((version + [0] * 4)[: len(parts)], parts):
-            return False
-    return True
+    return bool(version) and _passes(version, when.tensorrt)
+
+
+def _bounds(test: str) -> list[tuple[str, list[int]]]:
+    return [(sign, [int(part) for part in bound.split(".")]) for sign, bound in re.findall(VERSION, test)]
+
+
+def _passes(version: list[int], test: str) -> bool:
+    return all(
+        _COMPARE.get(sign, operator.eq)((version + [0] * 4)[: len(bound)], bound) for sign, bound in _bounds(test)
+    )
+
+
+def any_version_passes(test: str) -> bool:
+    """If any does, so does the lowest, one of the bounds, or the one after a bound."""
+    bounds = [bound for _, bound in _bounds(test)]
+    return any(_passes(version, test) for version in ([0], *bounds, *([*b[:-1], b[-1] + 1] for b in bounds)))
 
 
 def expand(matrix: Matrix) -> list[Variant]:

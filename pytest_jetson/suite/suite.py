@@ -13,7 +13,7 @@ from ..files import folder_name, shown
 from .keys import Table, declarations
 from .lines import key_lines
 from .matrix import Variant, expand, holds, selects, wanted
-from .schema import Compare, Document, Override, Relation, Settings
+from .schema import Compare, Concurrent, Document, Override, Relation, Settings
 
 OVERRIDABLE = tuple(declarations(Settings))
 
@@ -29,8 +29,21 @@ def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
+def file_from(path: Path, root: Path) -> str | None:
+    """How a measurement names its suite's file; None for one outside the project."""
+    try:
+        return path.relative_to(root).as_posix()
+    except ValueError:
+        return None
+
+
 def slug(relation: Relation) -> str:
     return folder_name(relation.name) if relation.name.isascii() else "-".join(relation.name.split()).strip(".")
+
+
+def group_name(group: Concurrent) -> str:
+    """What a concurrent group's measurement has in place of a variant's id."""
+    return f"concurrent-{slug(group)}"
 
 
 @dataclass(eq=False)
@@ -61,8 +74,11 @@ class Suite:
     def file(self, path: str) -> Path:
         return Path(os.path.normpath(self.path.parent / os.path.expanduser(path)))
 
+    def file_from(self, root: Path) -> str | None:
+        return file_from(self.path, root)
+
     def has_test(self, check: str, variant: Variant, module: str) -> bool:
-        """Whether the optional test `budget` or `search` exists. Test ids never depend on versions."""
+        """Whether an optional test, such as `budget`, exists. Test ids never depend on versions."""
         return getattr(self.document, check) is not None or any(
             getattr(override, check) is not None
             and selects(override.when, variant)

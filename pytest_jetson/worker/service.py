@@ -41,6 +41,10 @@ def _environment() -> Environment:
     return Environment(python=platform.python_version(), **facts)
 
 
+def _state() -> BoardState | None:
+    return BoardState(**board.state()) if board.is_jetson() else None
+
+
 def _pythons() -> list[str]:
     folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
     on_path = [shutil.which("python3", path=folder) for folder in folders]
@@ -178,7 +182,7 @@ class Service:
                 return cpu.time_round(request.job, inputs, request.round_s)
             from .trt_time import time_round
 
-            state = BoardState(**board.state()) if board.is_jetson() else None
+            state = _state()
             timed = time_round(self._ready(request.job, inputs), request.round_s, request.graph)
         return replace(timed, state=state)
 
@@ -187,8 +191,10 @@ class Service:
 
         batches = split_batches(self._inputs(request.batch, request.arrays))
         with self._hardware():
+            state = _state()
             engines = [self._ready(job, inputs) for job, inputs in zip(request.jobs, batches)]
             alone = [time_round(engine, request.round_s, graph) for engine, graph in zip(engines, request.graphs)]
+            alone = [replace(timed, state=state) for timed in alone]
             return messages.TimedTogether(alone, time_together(engines, request.round_s, request.graphs))
 
     def profile(self, request: messages.Profile) -> messages.LayerTimes:

@@ -26,6 +26,13 @@ def _plant(fault, value):
     return value
 
 
+def _off_by_a_bit(value):
+    """Kernels that are free to round do not agree with ONNX Runtime to the last bit. Whole numbers are exact."""
+    if value.dtype != np.float32:
+        return value
+    return np.where(value == np.rint(value), value, np.nextafter(value, np.float32(np.inf)))
+
+
 class Execution:
     def __init__(self, plan, core, read, version):
         self.plan, self.read, self.version = plan, read, version
@@ -57,6 +64,8 @@ class Execution:
         fault = SETTINGS.get("dla_outputs" if self.core is not None else "gpu_outputs")
         self.computed += 1
         for name, value in outputs.items():
+            if "TF32" in self.plan["flags"]:
+                value = _off_by_a_bit(value)
             value = _plant(
                 fault, value.astype("int32" if value.dtype == np.int64 and self.version < (10,) else value.dtype)
             )

@@ -10,9 +10,9 @@ from ..devices import DEVICES, MODULES, UNKNOWN_JETSON, covers
 from ..errors import UsageError, nearest
 from ..files import shown
 from ..machines.machine import Machine
-from ..records.store import Store, mode_folder, module_folder
+from ..records.store import Store, mode_folder, module_folder, module_of
 from ..worker.messages import Backend
-from .options import Options
+from .options import Mode, Options
 
 
 @dataclass(frozen=True)
@@ -39,33 +39,38 @@ def named_mode(store: Store, folder: str, name: str) -> str:
     return found
 
 
+def _recorded_folder(store: Store, options: Options, asked: str | None) -> str:
+    recorded = store.modules()
+    fitting = [name for name in recorded if not asked or covers(asked, module_of(name))]
+    folders = [name for name in fitting if name == module_folder(module_of(name), options.label)]
+    if not folders and options.replay and not options.label:
+        folders = fitting  # a run brings its own label
+    if len(folders) > 1:
+        problem = f"{asked or 'replay'} matches several recorded modules: {', '.join(folders)}"
+        raise UsageError(f"{problem}; name one with --device")
+    if folders:
+        return folders[0]
+    if asked and not options.replay:
+        return module_folder(asked, options.label)
+    of = f" of {asked}" if asked else ""
+    held = f"; it holds {', '.join(recorded)}" if recorded else ""
+    raise UsageError(f"{shown(store.root)} holds no measurements{of} to replay{held}")
+
+
 def _replayed(options: Options, asked: str | None) -> Device:
     store = Store(options.replay or options.baselines)
     if options.update:
-        mend = (
-            f"run: pytest-jetson accept {shown(store.root)}"
-            if options.replay
-            else "run it on the board, or with --jetson-host"
-        )
+        mend = "run it on the board, or with --jetson-host"
+        if options.replay:
+            mend = f"run: pytest-jetson accept {shown(store.root)}"
         raise UsageError(f"--jetson-update needs measurements, but this session replays; {mend}")
-    recorded = store.modules()
-    fitting = [name for name in recorded if not asked or covers(asked, name.split("@")[0])]
-    folders = [name for name in fitting if name == module_folder(name.split("@")[0], options.label)]
-    folders = folders or (fitting if options.replay and not options.label else [])
-    if not folders and (options.replay or not asked):
-        held = f"; it holds {', '.join(recorded)}" if recorded else ""
-        raise UsageError(f"{shown(store.root)} holds no measurements{f' of {asked}' if asked else ''} to replay{held}")
-    if len(folders) > 1:
-        raise UsageError(
-            f"{asked or 'replay'} matches several recorded modules: {', '.join(folders)}; name one with --device"
-        )
-    folder = folders[0] if folders else module_folder(asked or "", options.label)
+    folder = _recorded_folder(store, options, asked)
     modes = store.modes(folder)
     if options.against and not options.replay:
         modes = [named_mode(store, folder, options.against)]
     if len(modes) > 1 and not options.replay:
         raise UsageError(f"{folder} is recorded in several modes: {', '.join(modes)}; name one with --jetson-against")
-    return Device(folder.split("@")[0], folder, store, tuple(modes))
+    return Device(module_of(folder), folder, store, tuple(modes))
 
 
 def _jetson_module(machine: Machine, asked: str | None) -> str:
@@ -99,9 +104,9 @@ def resolve(options: Options, machines: Sequence[Machine]) -> Device:
         raise UsageError(f"--device: unknown device {options.device!r}; {nearest(asked, DEVICES)}")
     if options.label is not None and not re.fullmatch(r"\w([\w.-]{0,40}\w)?", options.label):
         raise UsageError(f"--jetson-label: found {options.label!r}; write letters, digits, - and _")
-    if options.replay and options.mode == "live":
+    if options.replay and options.mode is Mode.LIVE:
         raise UsageError("--jetson-replay and --jetson-mode=live exclude each other")
-    if options.replay or options.mode == "replay":
+    if options.replay or options.mode is Mode.REPLAY:
         return _replayed(options, asked)
     modules = [_live_module(machine, asked) for machine in machines]
     if len(set(modules)) > 1:
@@ -109,6 +114,6 @@ def resolve(options: Options, machines: Sequence[Machine]) -> Device:
         raise UsageError(f"the boards of one session must be of one module, but {found}; run a job for each module")
     if modules[0]:
         return Device(modules[0], module_folder(modules[0], options.label))
-    if options.mode == "live":
+    if options.mode is Mode.LIVE:
         raise UsageError(f"--jetson-mode=live --device={asked}, but {machines[0].host or 'this machine'} is no Jetson")
     return _replayed(options, asked)

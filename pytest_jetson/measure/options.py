@@ -5,6 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..worker.codec import Word
+
+
+class Mode(Word):
+    AUTO = "auto"  # replay only when a Jetson is asked for, and is not at hand
+    LIVE = "live"
+    REPLAY = "replay"
+
 
 @dataclass(frozen=True)
 class Options:
@@ -12,7 +20,7 @@ class Options:
     baselines: Path
     out: Path
     device: str | None = None
-    mode: str = "auto"
+    mode: Mode = Mode.AUTO
     update: bool = False
     against: str | None = None
     label: str | None = None

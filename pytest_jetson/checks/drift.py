@@ -1,0 +1,82 @@
+"""Error that has grown since the baseline, though it is still within the limits."""
+
+from __future__ import annotations
+
+from statistics import fmean
+
+from ..metrics.limits import DEFAULT_ERROR
+from ..records.accuracy import Accuracy, Part
+from ..records.identity import MODEL_NAMES, differences
+from ..records.measurement import Measurement
+from ..records.run import Outcome, Reason
+from ..suite import schema
+from ..suite.keys import Affects
+from .ids import is_judged_as_ids
+from .verdict import Verdict, counted, rounded_up, short, worst_of
+
+KEY = ("accuracy", "max_error_growth")
+# Rebuilds choose other kernels, and may move layers between precisions. Below this share of the
+# precision's default limit, growth is that and no more.
+DRIFT_FLOOR = 0.2
+
+
+def _not_judged(why: str) -> Verdict:
+    advice = f"drift from the baseline's error (max_error_growth) is not judged: {why}; record a new baseline"
+    return Verdict(Outcome.PASSED, advice=[advice], reason=Reason.NO_BASELINE)
+
+
+def _shared_samples(now: Accuracy, then: Accuracy, same_data: bool) -> dict[int, int]:
+    """For each sample that the baseline has too, its number there."""
+    if same_data:
+        before = {then.in_data(sample): sample for sample in range(then.samples)}
+        names = [now.in_data(sample) for sample in range(now.samples)]
+    else:
+        before = {checksum: sample for sample, checksum in enumerate(then.inputs)}
+        names = now.inputs
+    return {sample: before[name] for sample, name in enumerate(names) if name in before}
+
+
+def _errors(part: Part) -> dict[int, float]:
+    return {sample: error for sample, error in zip(part.sample, part.error) if error is not None}
+
+
+def _growth(title: str, now: float, then: float, most: float, precision: str) -> Verdict:
+    if now <= max(most * then, DRIFT_FLOOR * DEFAULT_ERROR[precision]):
+        return Verdict(Outcome.PASSED)
+    headline = f"the mean error of output {short(title)!r} has grown from {then:.2g} to {now:.2g}"
+    details = [("passes at", f"max_error_growth = {rounded_up(min(now / then, 1e300))}")] if then else []
+    return Verdict(Outcome.FAILED, f"{headline} (max_error_growth {most:g})", KEY, details, reason=Reason.DRIFT)
+
+
+def judge_drift(current: Measurement, baseline: Measurement, spec: schema.Accuracy, precision: str) -> Verdict:
+    """On the samples that both have. Where it cannot be judged, it passes with advice that says so."""
+    now = current.accuracy
+    then = baseline.accuracy
+    assert now is not None
+    if then is None:
+        return _not_judged("the baseline holds no outputs")
+    changes = differences(baseline, current)
+    if any(change.is_of(MODEL_NAMES) for change in changes):
+        return _not_judged("the model is not the baseline's")
+    same_data = not any(change.affects & Affects.SCORES for change in changes) and now.total == then.total
+    shared = _shared_samples(now, then, same_data)
+    if not shared:
+        return _not_judged("no sample is known to be among the baseline's")
+    verdicts = []
+    advice = []
+    for title, part in now.parts.items():
+        if not part.errors or is_judged_as_ids(now, spec, part.output):
+            continue
+        ours = _errors(part)
+        theirs = _errors(then.parts[title]) if title in then.parts else {}
+        pairs = [(error, theirs[shared[sample]]) for sample, error in ours.items() if shared.get(sample) in theirs]
+        if pairs:
+            mean_now, mean_then = map(fmean, zip(*pairs))
+            verdicts.append(_growth(title, mean_now, mean_then, spec.max_error_growth, precision))
+        else:
+            advice += _not_judged(f"the baseline has no errors of output {short(title)!r} on these samples").advice
+    if verdicts and len(shared) < now.samples:
+        advice.append(f"drift is judged on the {counted(len(shared), 'sample')} that the baseline has too")
+    verdict = worst_of(verdicts)
+    verdict.advice = advice
+    return verdict

@@ -1,1 +1,0 @@
-"""Bringing a measurement and its checks together, live or replayed. It does not know pytest."""

@@ -1,0 +1,124 @@
+"""The `model` test: the files load, and fit the suite."""
+
+from __future__ import annotations
+
+import functools
+from typing import Iterator
+
+from ..checks.verdict import Details, Verdict, short
+from ..data.paths import Use
+from ..files import lfs_oid, require, sha256, shown
+from ..measure.context import Context
+from ..measure.fingerprint import model_keys
+from ..measure.model_files import ModelFile
+from ..records.run import Outcome
+from ..suite.suite import Suite
+from .subject import Case, Subjects
+
+_FILES = ("path", "sparse_path", "int8_path", "sparse_int8_path")
+_MOST_LAYERS = 12
+
+
+def _absent(context: Context, suite: Suite) -> str | None:
+    """What a replay does not have at hand. It neither downloads nor runs a factory."""
+    model = suite.document.model
+    if model.factory:
+        return "a replay does not run the factory"
+    if model.url and not context.workspace.cache.find("downloads", model.sha256 or ""):
+        return "a replay does not download the model"
+    for path in (suite.file(getattr(model, key)) for key in _FILES if getattr(model, key)):
+        if not path.is_file():
+            return f"{shown(path)} is absent; a replay does without it"
+        if lfs_oid(path):
+            return f"{shown(path)} is a Git LFS pointer; a replay does without it"
+    if not all(context.fingerprints(suite).inputs(variant, Use.DATA) for variant in suite.variants):
+        return "its data is absent, so the replay cannot tell whether the recordings are of that data"
+    return None
+
+
+def _fit_inputs(context: Context, suite: Suite) -> Iterator[str]:
+    """Raises what does not fit, and yields what fits but looks like a mistake."""
+    # These import numpy, which a replay without its model does not need.
+    from ..data import signature
+    from ..data.dataset import Dataset
+    from ..data.labels import read_labels
+    from ..metrics.scorer import check_names
+
+    files = context.model_files(suite)
+    labels = suite.document.accuracy.labels
+    seen = set()
+    for variant in suite.variants:
+        own, quantised = model_keys(suite, variant)
+        if quantised:
+            files.get(quantised).check_is_qdq_of(files.get(own))
+        case = (own, variant.batch, variant.dims, context.fingerprints(suite).inputs(variant, Use.DATA))
+        if case in seen:
+            continue
+        seen.add(case)
+        facts = files.get(own).facts
+        ports = signature.ports(facts.inputs, suite.document, variant)
+        check_names(suite.document.accuracy, [output.name for output in facts.outputs])
+        if not context.live:
+            continue
+        for use in Use:
+            data = Dataset(suite, variant, ports, use, most=1)
+            yield from data.doubts()
+            yield from data.left_out()
+            if labels and use is Use.DATA:
+                read_labels(suite, variant, labels, data.total, data.count, None)
+
+
+def _sparse_layers(layers: dict[str, bool]) -> Details:
+    listing = [("dense", short(name)) for name, is_sparse in layers.items() if not is_sparse]
+    listing += [("2:4", short(name)) for name, is_sparse in layers.items() if is_sparse]
+    if len(listing) > _MOST_LAYERS:
+        return [*listing[:_MOST_LAYERS], ("", f"and {len(listing) - _MOST_LAYERS} more")]
+    return listing
+
+
+def _judge_file(suite: Suite, key: str, file: ModelFile) -> Verdict:
+    document = suite.document
+    layers = file.facts.sparse
+    sparsity = f"{sum(layers.values())} of {len(layers)} eligible layers are 2:4"
+    verdict = Verdict(Outcome.PASSED)
+    if file.refusal and not any(table.build.engine for table in (document, *document.override)):
+        verdict = Verdict(Outcome.FAILED, str(file.refusal), file.refusal.key)
+    elif key.startswith("sparse") and not (layers and all(layers.values())):
+        mend = "prune along the input channels, or list layers that are meant to be dense in model.dense_layers"
+        headline = f"{getattr(document.model, key)} is not 2:4: {sparsity}; {mend}"
+        verdict = Verdict(Outcome.FAILED, headline, ("model", key))
+    verdict.details = [(key, f"{file.path.stat().st_size:,} bytes, sha256 {sha256(file.path)}; {sparsity}")]
+    if key.startswith("sparse"):
+        verdict.details += _sparse_layers(layers)
+    verdict.advice = file.notes
+    if file.plugin_advice and not document.model.reference:
+        verdict.advice.append(file.plugin_advice)
+    return verdict
+
+
+def _judge(suite: Suite, subjects: Subjects) -> Verdict:
+    context = subjects.context
+    model = suite.document.model
+    absent = None if context.live else _absent(context, suite)
+    if absent:
+        return Verdict(Outcome.SKIPPED, absent, ("model",))
+    keys = [key for key in ("url", "factory", *_FILES) if getattr(model, key)]
+    verdicts = [_judge_file(suite, key, context.model_files(suite).get(key)) for key in keys]
+    if context.live and context.device.module != "cpu":
+        for plugin in model.plugins:
+            require(suite.file(plugin))
+    advice = [*(line for each in verdicts for line in each.advice), *_fit_inputs(context, suite)]
+    details = [detail for each in verdicts for detail in each.details]
+    if model.sparse_path:
+        note = "a zero takes as much room as any other value, so a sparse file is no smaller than a dense one"
+        details.append(("note", note))
+    verdict = next(
+        (each for each in verdicts if each.failed), Verdict(Outcome.PASSED, "the model loads, and fits the suite")
+    )
+    verdict.details = details
+    verdict.advice = list(dict.fromkeys(advice))
+    return verdict
+
+
+def cases(suite: Suite, module: str) -> Iterator[Case]:
+    yield Case(None, functools.partial(_judge, suite))

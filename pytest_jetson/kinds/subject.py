@@ -1,0 +1,234 @@
+"""The subject of a test: one variant, with its source, its baseline, and what its earlier tests left behind."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import shlex
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Callable, Sequence, cast
+
+from ..checks.latency import CPU_TOLERANCE, DEFAULT_TOLERANCE
+from ..checks.verdict import Details, Verdict
+from ..errors import JetsonError
+from ..files import shown
+from ..machines.child import ChildError
+from ..measure.context import Context
+from ..measure.recorded import RecordedSource
+from ..measure.source import NoData, Plan, Source, Unavailable, Unrecorded
+from ..records.baselines import find_baseline
+from ..records.measurement import TIMING, Measurement, Standing
+from ..records.record_files import Damaged, NewerFormat
+from ..records.run import Outcome, Reason
+from ..suite.matrix import Variant
+from ..suite.suite import Suite
+from ..worker.protocol import Fault
+
+if TYPE_CHECKING:
+    from ..measure.live import LiveSource
+
+ROUNDS_FOR_A_LIMIT = 3
+_CRASHES = (Fault.DIED, Fault.TIMED_OUT, Fault.LOST)
+_REFUSALS = (None, Fault.REFUSED, Fault.UNLOADABLE)
+
+
+def disk_failure(error: OSError) -> Verdict:
+    place = f"{error.filename}: " if error.filename else ""
+    return Verdict(Outcome.FAILED, f"{place}{error.strerror or error}", reason=Reason.DISK)
+
+
+def without_data(error: NoData) -> Verdict:
+    if not isinstance(error, Unavailable):
+        return Verdict(Outcome.SKIPPED, str(error), error.key)
+    reason = Reason.NO_RECORDING if isinstance(error, Unrecorded) else None
+    return Verdict(Outcome.UNCHECKED, str(error), error.key, reason=reason)
+
+
+class Subject:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.context = source.context
+        self.suite = source.suite
+        self.variant = source.variant
+        self.ended: str | None = None  # why its later tests skip
+        self.judged: set[str] = set()  # the kinds of test that it has been through
+        self.is_ours = False  # this process judges it, and does more than run it for a hand-written test
+
+    @property
+    def live(self) -> LiveSource | None:
+        return cast("LiveSource", self.source) if self.context.live else None
+
+    @functools.cached_property
+    def baseline(self) -> Measurement | None:
+        context = self.context
+        if not context.has_own_baselines:
+            return None
+        try:
+            return find_baseline(context.baselines, self.source.key, context.baseline_modes, context.against)
+        except Damaged as error:
+            if context.options.update and not isinstance(error, NewerFormat):
+                return None  # an update is how a damaged baseline is mended
+            raise
+
+    @property
+    def baseline_to_keep(self) -> Measurement | None:
+        """The baseline that it must not drift from. An update is how drift is accepted."""
+        return None if self.context.options.update else self.baseline
+
+    @property
+    def tolerance(self) -> float:
+        given = self.source.settings.latency.tolerance
+        if given is not None:
+            return given
+        return CPU_TOLERANCE if self.variant.target == "cpu" else DEFAULT_TOLERANCE
+
+    def timed_for_a_limit(self) -> Measurement:
+        count = self.source.settings.latency.rounds
+        if not self.context.options.update:
+            count = min(count, ROUNDS_FOR_A_LIMIT)
+        return self.source.timing(Plan(lambda timing: len(timing.rounds) < count, self.tolerance))
+
+    def _enter(self) -> Verdict | None:
+        """The verdict of a variant that takes no part."""
+        if self.ended:
+            return Verdict(Outcome.SKIPPED, self.ended, reason=Reason.ENDED)
+        skip = self.source.settings.skip
+        if skip:
+            return Verdict(Outcome.SKIPPED, skip, ("skip",))
+        try:
+            self.source.admit()
+        except NoData as error:
+            if not (self.live and self.baseline):
+                raise
+            mend = 'if that is expected, write skip = "reason" in an [[override]]'
+            raise JetsonError(f"has a baseline, but can no longer run: {error}; {mend}", ("matrix", "target")) from None
+        return None
+
+    def attempt(self, action: Callable[[], Verdict], spoils: bool = True) -> Verdict:
+        """The action's verdict, or that of whatever stopped it. What was measured meanwhile is saved.
+
+        With `spoils`, an error makes the measurement unfit to be a baseline.
+        """
+        try:
+            verdict = self._enter() or action()
+        except NoData as error:
+            verdict = without_data(error)
+        except JetsonError as error:
+            verdict = self._failure(error, spoils)
+        except OSError as error:
+            verdict = disk_failure(error)
+        return self.saved(verdict)
+
+    def check(self, step: Callable[[], object], spoils: bool = True) -> Verdict | None:
+        """Take one step of a larger test. Returns the verdict that stops that test, if there is one."""
+        done = Verdict(Outcome.PASSED)
+
+        def action() -> Verdict:
+            step()
+            return done
+
+        verdict = self.attempt(action, spoils)
+        return None if verdict is done else verdict
+
+    def _has_built_before(self) -> bool:
+        try:
+            return bool(self.baseline and self.baseline.build)
+        except JetsonError:
+            return True
+
+    def _failure(self, error: JetsonError, spoils: bool) -> Verdict:
+        verdict = Verdict(Outcome.FAILED, str(error), error.key, reason=Reason.BROKEN)
+        if isinstance(error, Damaged):
+            return verdict
+        fault = error.fault if isinstance(error, ChildError) else None
+        live = self.live
+        if live and isinstance(error, ChildError) and fault is Fault.LOST:
+            live.machine.lost()
+            if error.detail:
+                verdict.details.append(("ssh", error.detail))
+        if live and not live.has_answered:
+            self.ended = "its board cannot be reached"
+            return verdict
+        known = self.source.known
+        is_built = bool(known and known.build)
+        if fault in _CRASHES or (not is_built and (live or fault)):
+            first_line = str(error).partition("\n")[0]
+            self.ended = f"it failed in an earlier test: {first_line[:120]}"
+            if not is_built and fault in _REFUSALS and not self._has_built_before():
+                verdict.reason = Reason.NO_ENGINE
+        if live and fault:
+            verdict.details += self._log(live) + self.reproduce()[:1]
+        if live and spoils:
+            with contextlib.suppress(JetsonError):  # its settings may be what is wrong
+                if not live.measurement.error:
+                    live.measurement.error = self.context.scrub(str(error))
+                    live.measurement.fault = fault
+        return verdict
+
+    def _log(self, live: LiveSource) -> Details:
+        for log in (live.log, self.context.workspace.log):
+            if log and log.is_file() and log.stat().st_size:
+                return [("log", shown(log))]
+        return []
+
+    def saved(self, verdict: Verdict) -> Verdict:
+        """Write what is known into the run. If that fails, so does a test that has not failed already."""
+        live = self.live
+        if not (live and live.known):
+            return verdict
+        # A hand-written test may run in another process than the suite's own, whose measurement is fuller.
+        if not self.is_ours and self.context.run.path(live.key).exists():
+            return verdict
+        if live.known.timing:
+            live.known.verdicts[TIMING] = Standing.DONE
+        elif not live.can_be_timed:
+            live.known.verdicts[TIMING] = Standing.SKIPPED
+        try:
+            self.context.run.write(live.key, live.known, live.kept_outputs)
+        except JetsonError as error:
+            return verdict if verdict.failed else Verdict(Outcome.FAILED, str(error), reason=Reason.DISK)
+        live.kept_outputs = None
+        return verdict
+
+    def reproduce(self) -> Details:
+        """The same engine under NVIDIA's own tools."""
+        known = self.source.known
+        if not (known and known.trtexec):
+            return []
+        paths = self.source.paths()
+        words = ["trtexec"]
+        for option in known.trtexec:
+            flag, sign, value = option.partition("=")
+            words.append(flag + sign + paths.get(value, value))
+        command = shlex.join(words)
+        return [("trtexec", command), ("profile", f"nsys profile -t cuda,nvtx -o {self.variant.id} {command}")]
+
+
+class Subjects:
+    """A session's subjects, each made when it is first asked for."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self._made: dict[tuple[Suite, Variant], Subject] = {}
+
+    def of(self, suite: Suite, variant: Variant) -> Subject:
+        if (suite, variant) not in self._made:
+            source: Source
+            if self.context.live:
+                from ..measure.live import LiveSource  # it imports numpy, which a replay does without
+
+                source = LiveSource(self.context, suite, variant)
+            else:
+                source = RecordedSource(self.context, suite, variant)
+            self._made[suite, variant] = Subject(source)
+        return self._made[suite, variant]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One test of a kind that does not have a test per variant."""
+
+    label: str | None  # what its id has in brackets
+    judge: Callable[[Subjects], Verdict]
+    variants: Sequence[Variant] = ()  # all that it measures
+    about: Variant | None = None  # the one that its marker and its messages name

@@ -1,0 +1,276 @@
+"""A variant measured here and now. Each step is taken once, when it is first asked for."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from dataclasses import replace
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Iterable, Sequence
+
+from ..data.labels import Labels, read_labels
+from ..devices import missing_dla
+from ..errors import JetsonError
+from ..machines.machine import Machine
+from ..metrics.limits import wants_classes
+from ..metrics.scorer import Scorer
+from ..metrics.task import Rules
+from ..records import layers
+from ..records.accuracy import Accuracy
+from ..records.kept_outputs import KeptOutputs
+from ..records.measurement import Environment, Measurement, Member, Timing
+from ..records.run import Origin
+from ..worker.frames import Arrays
+from ..worker.messages import Backend
+from ..worker.readings import BoardState
+from .engine import CpuEngine, Engine
+from .graphs import Graphs
+from .references import References
+from .source import Impossible, Plan, Source, Unavailable
+from .tensorrt_engine import TensorRTEngine
+from .trtexec_options import ONLY_STRONGLY_TYPED
+
+CONCURRENT_ROUNDS = 3
+# ONNX Runtime has no CPU kernels for these, and its optimiser makes an invalid graph of fp8 up to 1.23.
+ONLY_EMULATED = ("bf16", "tf32", "fp8")
+
+
+class LiveSource(Source):
+    _environment: Environment | None = None
+    _measurement: Measurement | None = None
+    kept_outputs: bytes | None = None  # of the first batches, for whoever stores the measurement
+
+    @property
+    def machine(self) -> Machine:
+        return self.context.machine_for(self.suite.name)
+
+    @property
+    def environment(self) -> Environment:
+        if self._environment is None:
+            self._environment = self.context.environment(self.machine)
+        return self._environment
+
+    @property
+    def has_answered(self) -> bool:
+        """Whether its board has been reached."""
+        return self._environment is not None
+
+    @property
+    def log(self) -> Path:
+        return self.context.run.root / "logs" / f"{self.suite.name}.{self.variant.id}.log"
+
+    @functools.cached_property
+    def graphs(self) -> Graphs:
+        files = self.context.model_files(self.suite)
+        return Graphs(files, self.prints, self.variant, self.settings, self.context.host, self.log)
+
+    @functools.cached_property
+    def engine(self) -> Engine:
+        if self.variant.target == "cpu":
+            return CpuEngine(self.graphs, self.machine)
+        return TensorRTEngine(self.graphs, self.machine)
+
+    @property
+    def known(self) -> Measurement | None:
+        return self._measurement
+
+    def _blank(self, name: str) -> Measurement:
+        taken = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+        blank = Measurement(self.suite.name, name, Origin.MEASURED, self.environment, taken)
+        blank.suite_file = self.suite.file_from(self.context.options.root)
+        return blank
+
+    @property
+    def measurement(self) -> Measurement:
+        if self._measurement is None:
+            identity = self.prints.identity(self.variant, self.settings)
+            self._measurement = replace(
+                self._blank(self.variant.id),
+                fingerprint=identity.fingerprint,
+                options=identity.options,
+                declared=identity.declared,
+            )
+        return self._measurement
+
+    def origin(self, is_timed: bool) -> Origin:
+        return Origin.EMULATED if self.variant.target == "cpu" and not is_timed else Origin.MEASURED
+
+    def paths(self) -> dict[str, str]:
+        return self.engine.paths()
+
+    def admit(self) -> None:
+        """What this silicon or software cannot run is impossible. DLA that should be there, and is not, is not."""
+        variant = self.variant
+        environment = self.environment
+        impossible = self.why_impossible(environment.compute_capability)
+        if impossible:
+            raise Impossible(impossible, ("matrix",))
+        if variant.target == "cpu":
+            model = self.suite.document.model
+            if model.plugins or (model.reference and self.graphs.model.facts.plugins):
+                raise Impossible("ONNX Runtime cannot run TensorRT plugins", ("matrix",))
+            return
+        offered = environment.dla_cores or 0
+        if variant.dla_core is not None and variant.dla_core >= offered:
+            missing = missing_dla(environment.module, environment.tensorrt, offered)
+            raise Unavailable(f"{missing}; pytest-jetson doctor says how to mend it", ("matrix", "target"))
+        if (
+            variant.precision in ONLY_STRONGLY_TYPED
+            and not self.machine.capabilities(Backend.TENSORRT).has_strong_types
+        ):
+            raise Impossible(f"TensorRT {environment.tensorrt} has no {variant.precision}", ("matrix",))
+
+    def _build(self, again: bool) -> None:
+        measurement = self.measurement
+        measurement.build = None
+        measurement.fingerprint.update(self.graphs.model.externals)
+        if self.graphs.qdq_key:
+            measurement.fingerprint.update(self.graphs.files.get(self.graphs.qdq_key).externals)
+        try:
+            build, measurement.layers = self.engine.build(again)
+        finally:
+            measurement.graph = self.engine.graph
+            measurement.trtexec = self.engine.trtexec_options
+        build.warnings = [self.context.scrub(warning) for warning in build.warnings]
+        measurement.build = build
+        measurement.notes = list(self.engine.notes)
+
+    def build(self) -> Measurement:
+        if not self.measurement.build:
+            self._build(self.context.options.rebuild)
+        return self.measurement
+
+    @property
+    def can_rebuild(self) -> bool:
+        return self.variant.target != "cpu" and not self.settings.build.engine
+
+    def rebuild(self) -> None:
+        """Build it anew without the caches, and forget what was measured of the engine before."""
+        self.measurement.timing = None
+        self.measurement.accuracy = None
+        self._build(again=True)
+
+    def forget_timing(self) -> None:
+        self.measurement.timing = None
+
+    def _labels(self) -> Labels | None:
+        limits = self.settings.accuracy
+        if not limits.labels:
+            return None
+        outputs = self.graphs.model.facts.outputs
+        logits = next((output for output in outputs if output.name == limits.logits), outputs[0])
+        classes = max((size for size in (logits.shape or [])[1:] if isinstance(size, int)), default=None)
+        data = self.graphs.data
+        return read_labels(self.suite, self.variant, limits.labels, data.total, data.count, classes)
+
+    def rules(self) -> Rules:
+        labels = self._labels()
+        return Rules(
+            self.settings.accuracy,
+            self.variant.precision,
+            self.variant.batch,
+            labels.values if labels else None,
+            self.context.metrics(),
+            self.graphs.model.facts.discrete,
+        )
+
+    def _score(self) -> Accuracy:
+        graphs = self.graphs
+        scorer = Scorer(self.rules())
+        kept = KeptOutputs()
+        references = References(graphs)
+        expected_batches = iter(references)
+        unpruned_batches: Iterable[Arrays] = itertools.repeat({})
+        if graphs.pruned_here and wants_classes(self.settings.accuracy):
+            unpruned_batches = iter(References(graphs, unpruned=True))
+        with self.engine.runner() as runner, self.context.progress.step(f"checking {graphs.title}"):
+            outputs = runner.infer_all(graphs.data.batches(scorer.result.inputs))
+            for (got, count), expected, unpruned in zip(outputs, expected_batches, unpruned_batches):
+                scorer.add(got, expected, count, unpruned)
+                kept.add(got, expected, unpruned)
+                self.context.progress.tick(f"{scorer.result.samples} of {graphs.data.count} samples")
+        if scorer.result.samples != graphs.data.count:
+            raise JetsonError(f"only {scorer.result.samples} of {graphs.data.count} samples have a reference")
+        self.kept_outputs = kept.content()
+        self.remarks = references.notes
+        return scorer.finish()
+
+    def accuracy(self) -> Accuracy:
+        measurement = self.build()
+        if measurement.accuracy:
+            return measurement.accuracy
+        if self.graphs.pruned_here and self.suite.document.model.reference:
+            problem = "model.reference holds the dense model's outputs, which say nothing of a pruned one"
+            raise Unavailable(
+                f"{problem}; give sparse_path and a reference for each {{sparsity}}", ("model", "reference")
+            )
+        accuracy = self._score()
+        data = self.graphs.data
+        accuracy.total = data.total
+        accuracy.random_input = data.is_random
+        accuracy.files = data.files()
+        accuracy.notes = [self.context.scrub(note) for note in data.left_out()]
+        labels = self._labels()
+        if labels and labels.doubt:
+            accuracy.notes.append(self.context.scrub(labels.doubt))
+        accuracy.labels_file = self.prints.labels(self.variant, self.settings)
+        measurement.accuracy = accuracy
+        return accuracy
+
+    @property
+    def can_be_timed(self) -> bool:
+        return self.variant.target != "cpu" or self.variant.precision not in ONLY_EMULATED
+
+    def _follow(self, state: BoardState | None) -> bool:
+        """Take in the board's state during a round. True if it has changed, so that earlier rounds no longer count."""
+        environment = self.environment
+        if state is None:
+            return False
+        if state.power_mode != environment.power_mode:
+            self.machine.forget()
+            change = f"from {environment.power_mode} to {state.power_mode}"
+            raise JetsonError(f"the power mode changed {change} during the session")
+        if (state.clocks_locked, state.clock_caps_mhz) == (environment.clocks_locked, environment.clock_caps_mhz):
+            return False
+        environment.clocks_locked = state.clocks_locked
+        environment.clock_caps_mhz = state.clock_caps_mhz
+        return True
+
+    def timing(self, plan: Plan) -> Measurement:
+        measurement = self.build()
+        if not self.can_be_timed:
+            raise Impossible(f"{self.variant.precision} is only emulated on cpu, so it is not timed")
+        timing = measurement.timing or Timing(tolerance=plan.tolerance)
+        with self.context.progress.step(f"timing {self.graphs.title}"):
+            for _ in range(3 * self.settings.latency.rounds):  # bounded, should the board's state keep changing
+                if timing.rounds and (timing.throttled or not plan.wants_more(timing)):
+                    break
+                timed = self.engine.time_round()
+                if self._follow(timed.state):
+                    timing.rounds.clear()
+                timing.method = timed.method
+                timing.rounds.append(timed.round)
+                measurement.timing = timing
+                self.context.progress.tick(f"round {len(timing.rounds)} is done")
+        if plan.with_profile and not any(layer.ms for layer in measurement.layers):
+            measurement.layers = layers.rebook_dla_wait(layers.with_times(measurement.layers, self.engine.profile()))
+        return measurement
+
+    def timing_with(self, others: Sequence[Source], name: str) -> Measurement:
+        members = []
+        engines = []
+        for source in (self, *others):
+            assert isinstance(source, LiveSource) and isinstance(source.engine, TensorRTEngine)
+            built = source.build()
+            members.append(Member(built.variant, built.fingerprint, built.options, built.declared))
+            engines.append(source.engine)
+        with self.context.progress.step(f"timing {self.suite.name} {name}"):
+            for _ in range(min(CONCURRENT_ROUNDS, self.settings.latency.rounds)):
+                reply = engines[0].time_with(engines[1:])
+                self._follow(reply.alone[0].state)
+                for member, alone, together in zip(members, reply.alone, reply.together):
+                    for timing, timed in ((member.alone, alone), (member.together, together)):
+                        timing.method = timed.method
+                        timing.rounds.append(timed.round)
+        return replace(self._blank(name), members=members)

@@ -1,0 +1,132 @@
+"""Where one variant's numbers come from. A source gives data, never a verdict, and raises when it has none to give."""
+
+from __future__ import annotations
+
+import abc
+from dataclasses import dataclass
+from typing import Callable, Sequence
+
+from ..devices import why_not
+from ..errors import JetsonError, Key
+from ..records.accuracy import Accuracy
+from ..records.measurement import Environment, Measurement, Timing
+from ..records.run import Origin
+from ..records.store import RecordKey, mode_folder
+from ..suite.matrix import Variant
+from ..suite.schema import Override
+from ..suite.suite import Suite
+from .context import Context
+
+
+class NoData(Exception):
+    """Nothing went wrong, but the source cannot give what was asked for. `key` is the suite's key that it is about."""
+
+    def __init__(self, message: str, key: Key = ()) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class Impossible(NoData):
+    """It cannot exist on this device."""
+
+
+class Unavailable(NoData):
+    """It should exist, and is not at hand."""
+
+
+class Unrecorded(Unavailable):
+    """Recording it again would supply it."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How much timing is wanted. A recording gives what it has."""
+
+    wants_more: Callable[[Timing], bool]  # asked after each round
+    tolerance: float
+    with_profile: bool = False
+
+
+class Source(abc.ABC):
+    def __init__(self, context: Context, suite: Suite, variant: Variant) -> None:
+        self.context = context
+        self.suite = suite
+        self.variant = variant
+        self.prints = context.fingerprints(suite)
+        self.overrides: tuple[int, ...] = ()  # known once `settings` has been read
+        self.remarks: list[str] = []  # for the user, about this session alone
+        self._settings: Override | None = None
+
+    @property
+    @abc.abstractmethod
+    def environment(self) -> Environment:
+        """The board's facts."""
+
+    @property
+    @abc.abstractmethod
+    def known(self) -> Measurement | None:
+        """What is known so far, without doing any work."""
+
+    @abc.abstractmethod
+    def origin(self, is_timed: bool) -> Origin:
+        """Of its timing, or of the rest."""
+
+    @abc.abstractmethod
+    def admit(self) -> None:
+        """Raises unless the variant can be judged here."""
+
+    @abc.abstractmethod
+    def build(self) -> Measurement:
+        """The measurement, with its `build`."""
+
+    @abc.abstractmethod
+    def accuracy(self) -> Accuracy:
+        """The figures, by the suite's present rules of scoring."""
+
+    def rescored(self) -> Accuracy:
+        """The figures anew, for limits that the known ones cannot serve. They may be of fewer samples."""
+        return self.accuracy()
+
+    @abc.abstractmethod
+    def timing(self, plan: Plan) -> Measurement:
+        """The measurement, with its `timing`."""
+
+    @abc.abstractmethod
+    def timing_with(self, others: Sequence[Source], name: str) -> Measurement:
+        """A measurement of that name, whose `members` ran alone and together."""
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether any of what it knows is of something else."""
+        return False
+
+    def paths(self) -> dict[str, str]:
+        """Where the files that the measurement's trtexec options name lie now."""
+        return {}
+
+    @property
+    def key(self) -> RecordKey:
+        mode = mode_folder(self.environment.power_mode)
+        return RecordKey(self.context.device.folder, mode, self.suite.name, self.variant.id)
+
+    @property
+    def settings(self) -> Override:
+        """The suite's tables, with the overrides that hold for this variant on this board."""
+        if self._settings is None:
+            if self.suite.document.override:
+                found = self.environment
+                module = self.context.device.module
+                self.overrides = self.suite.overrides(self.variant, module, found.power_mode, found.tensorrt)
+            try:
+                self._settings = self.suite.settings(self.overrides)
+            except JetsonError as error:
+                raise JetsonError(f"with the overrides that hold here, {error}", error.key) from None
+        return self._settings
+
+    def xfail(self, check: str) -> str | None:
+        """Why the test is expected to fail. None too if the board never told which overrides hold."""
+        return self._settings.xfail.get(check) if self._settings else None
+
+    def why_impossible(self, capability: float | None) -> str | None:
+        variant = self.variant
+        return why_not(self.context.device.module, variant.target, variant.precision, variant.sparse, capability)

@@ -1,0 +1,86 @@
+"""A classifier's best guesses, against fp32's and against the labels."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Sequence
+
+import numpy as np
+
+from ..errors import JetsonError
+from ..records.accuracy import Accuracy, Classes, Mislabelling
+from ..worker.readings import rounded
+from .limits import wants_classes
+from .task import Rules, Sample, Task
+
+
+def _rank(scores: np.ndarray, label: int) -> int:
+    """As argmax does, a tie goes to the lower class."""
+    if np.isnan(scores).any():
+        return len(scores)
+    return int((scores > scores[label]).sum() + (scores[:label] == scores[label]).sum())
+
+
+def likeliest_mislabelling(guesses: Sequence[int], labels: Sequence[int]) -> Mislabelling:
+    """What the reference's guesses suggest, if they miss the labels."""
+    most = len(labels) / 2
+    pairs = Counter(zip(guesses, labels))
+    if sum(count for (guess, label), count in pairs.items() if label == guess + 1) > most:
+        return Mislabelling.ONE_TOO_HIGH
+    if sum(count for (guess, label), count in pairs.items() if label == guess - 1) > most:
+        return Mislabelling.ONE_TOO_LOW
+    if Counter(guesses).most_common(1)[0][1] > 0.8 * len(labels):
+        return Mislabelling.PREPROCESSING
+    commonest: dict[int, int] = {}
+    for (guess, _), count in pairs.items():
+        commonest[guess] = max(commonest.get(guess, 0), count)
+    # Each guess agrees with one label once in any case, so only the repeats say anything.
+    repeats = len(labels) - len(commonest)
+    if repeats and sum(commonest.values()) - len(commonest) > 0.7 * repeats:
+        return Mislabelling.CLASS_ORDER
+    return Mislabelling.SAMPLE_ORDER
+
+
+class BestGuesses(Task):
+    def __init__(self, rules: Rules, result: Accuracy) -> None:
+        super().__init__(rules, result)
+        self._guesses: list[int] = []
+        self._class_count = 0
+
+    def add(self, sample: Sample) -> None:
+        if not wants_classes(self.rules.limits):
+            return
+        name = self.rules.limits.logits or next(iter(sample.expected))
+        shape = sample.expected[name].shape
+        true = sample.expected[name].ravel()
+        if len(true) < 2 or len(true) not in shape:
+            problem = f"top-1 needs one score per class, but output {name!r} is {list(shape)} for a sample"
+            raise JetsonError(f"{problem}; name the right output with accuracy.logits", ("accuracy", "logits"))
+        ours = np.full(true.size, np.nan)
+        if name in sample.got and sample.got[name].size == true.size:
+            ours = sample.got[name].ravel()
+        guess = int(true.argmax())
+        self._guesses.append(guess)
+        self._class_count = len(true)
+        classes = self.result.classes = self.result.classes or Classes()
+        classes.agrees.append(int(_rank(ours, guess) == 0))
+        if sample.unpruned:
+            classes.unpruned_agrees.append(int(sample.unpruned[name].argmax() == guess))
+        if not self.rules.labels:
+            return
+        label = self.rules.labels[sample.index]
+        if label >= len(true):
+            problem = f"a label is {label}, but output {name!r} has {len(true)} classes, numbered from 0"
+            raise JetsonError(problem, ("accuracy", "labels"))
+        classes.rank.append(_rank(ours, label))
+        classes.reference_rank.append(_rank(true, label))
+        if sample.unpruned:
+            classes.unpruned_rank.append(_rank(sample.unpruned[name].ravel(), label))
+
+    def finish(self) -> None:
+        if not (self.result.classes and self.rules.labels):
+            return
+        labels = self.rules.labels[: len(self._guesses)]
+        in_use = len(set(labels))
+        self.result.classes.chance = rounded(1 / (in_use if in_use > 1 else self._class_count))
+        self.result.classes.suspicion = likeliest_mislabelling(self._guesses, labels)

@@ -1,0 +1,85 @@
+"""The accuracy limits that hold for each output, and the settings that shape its figures."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from ..suite.keys import Affects, settings_in
+from ..suite.schema import Accuracy, Detections, Limits, Output
+from ..worker.digests import digest
+
+# The relative error that any one sample may have. docs/accuracy.md gives the measurements behind them.
+DEFAULT_ERROR = {"fp32": 0.001, "tf32": 0.02, "fp16": 0.05, "bf16": 0.2, "int8": 0.25, "fp8": 0.25}
+LIMITS = tuple(field.name for field in dataclasses.fields(Limits))
+NO_LIMITS = Limits()
+_PLAIN = Output()
+
+
+def companions(spec: Detections | None) -> list[str]:
+    """The other outputs that belong to a detector's boxes."""
+    if spec is None:
+        return []
+    return [name for name in (spec.scores, spec.classes, spec.count) if name]
+
+
+def wants_classes(accuracy: Accuracy) -> bool:
+    return bool(accuracy.labels or accuracy.logits) or accuracy.min_top1_agreement is not None
+
+
+def table_of(accuracy: Accuracy, name: str) -> Output:
+    return accuracy.outputs.get(name, _PLAIN)
+
+
+def has_element_limits(output: Output) -> bool:
+    return any(getattr(output, limit) is not None for limit in LIMITS)
+
+
+def is_judged_by_task(accuracy: Accuracy, name: str) -> bool:
+    own = table_of(accuracy, name)
+    is_companion = any(name in companions(other.detections) for other in accuracy.outputs.values())
+    return bool(own.detections or own.segmentation or is_companion)
+
+
+def limits_of(accuracy: Accuracy, name: str, default_error: float | None) -> Limits:
+    """An output that is judged as detections or masks has only the element limits in its own table."""
+    values = {limit: getattr(table_of(accuracy, name), limit) for limit in LIMITS}
+    if is_judged_by_task(accuracy, name):
+        return Limits(**values)
+    for limit in LIMITS:
+        if values[limit] is None:
+            values[limit] = getattr(accuracy, limit)
+    if values["max_relative_error"] is None:
+        values["max_relative_error"] = default_error
+    return Limits(**values)
+
+
+# The samples count in a recording's fingerprint, and the labels by their content. The rest keep the form that
+# released recordings were digested in. Any other key that affects scores is added after them.
+_ACCOUNTED_FOR = {
+    *("samples", "labels", "logits", "rtol", "axis", "others", "threshold"),
+    *("format", "scores", "classes", "count", "min_score", "min_iou", "score_tolerance"),
+}
+
+
+def _shaping(output: Output) -> list[object]:
+    split = output.split
+    boxes = output.detections
+    masks = output.segmentation
+    matching = boxes and (boxes.min_score, boxes.min_iou, boxes.score_tolerance, 0)
+    return [
+        output.rtol is not None and [output.rtol],
+        split and (split.axis, split.others),
+        boxes and matching and (boxes.format, boxes.scores, boxes.classes, boxes.count, *matching),
+        masks and (masks.axis, masks.threshold),
+        bool(boxes or masks) and has_element_limits(output),
+    ]
+
+
+def scoring_digest(accuracy: Accuracy) -> str:
+    """Changes when recorded figures no longer serve, and the outputs must be scored again."""
+    outputs = {name: _shaping(output) for name, output in accuracy.outputs.items()}
+    shaping = {name: facts for name, facts in outputs.items() if any(facts)}
+    settings = settings_in(accuracy, Affects.SCORES)
+    others = [(setting.key, setting.value) for setting in settings if setting.key[-1] not in _ACCOUNTED_FOR]
+    released = (shaping, accuracy.rtol, wants_classes(accuracy), accuracy.logits, sorted(accuracy.metrics))
+    return digest(*released, *others)[:12]

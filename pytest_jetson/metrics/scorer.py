@@ -1,0 +1,73 @@
+"""Scoring a data set a batch at a time, by every task."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..errors import JetsonError, Key, nearest
+from ..records.accuracy import Accuracy
+from ..suite import schema
+from ..worker.digests import digest
+from ..worker.frames import Arrays
+from .classes import BestGuesses
+from .custom import CustomMetrics
+from .detections import MatchedBoxes
+from .elements import Elements
+from .ids import WholeNumbers
+from .limits import companions, scoring_digest
+from .masks import ClassMasks
+from .task import Rules, Sample, Task, mark_broken
+
+TASKS: tuple[type[Task], ...] = (MatchedBoxes, ClassMasks, Elements, WholeNumbers, BestGuesses, CustomMetrics)
+
+
+def check_names(limits: schema.Accuracy, outputs: list[str]) -> None:
+    named: dict[str, Key] = {}
+    for name, spec in limits.outputs.items():
+        named.update(dict.fromkeys([name, *companions(spec.detections)], ("accuracy", "outputs", name)))
+    if limits.logits:
+        named[limits.logits] = ("accuracy", "logits")
+    for name, key in named.items():
+        if name not in outputs:
+            raise JetsonError(f"the model has no output {name!r}; {nearest(name, outputs)}", key)
+
+
+class Scorer:
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self.result = Accuracy(scoring_digest(rules.limits), batch=rules.batch, discrete=list(rules.discrete))
+        if rules.labels:
+            self.result.labels = digest(rules.labels)
+        self._tasks = [task(rules, self.result) for task in TASKS]
+
+    def _slot(self, outputs: Arrays, batched: set[str], slot: int) -> Arrays:
+        found = dict(outputs)
+        for name in batched & outputs.keys():
+            if outputs[name].shape[:1] == (self._rules.batch,):
+                found[name] = outputs[name][slot : slot + 1]
+        return found
+
+    def add(self, got: Arrays, expected: Arrays, count: int, unpruned: Arrays | None = None) -> None:
+        """The first `count` slots of a batch."""
+        check_names(self._rules.limits, list(expected))
+        batched = {name for name, array in expected.items() if array.shape[:1] == (self._rules.batch,)}
+        for slot in range(count):
+            sides = [self._slot(side, batched, slot) for side in (got, expected, unpruned or {})]
+            sample = Sample(self.result.samples, sides[0], sides[1], sides[2], names=[])
+            for name in expected:
+                if slot and name not in batched:
+                    continue  # an output without a batch axis counts once
+                if name in got:
+                    sample.names.append(name)
+                else:
+                    mark_broken(self.result, name, sample, f"is missing: the engine has no {name!r}")
+            with np.errstate(all="ignore"):
+                for task in self._tasks:
+                    task.add(sample)
+            self.result.samples += 1
+
+    def finish(self) -> Accuracy:
+        with np.errstate(all="ignore"):
+            for task in self._tasks:
+                task.finish()
+        return self.result

@@ -1,0 +1,164 @@
+"""An engine's outputs against the reference, as figures. Limits are applied to these, never to the outputs.
+
+These classes are the stored format: a field may be added with a default, and never renamed or removed.
+"""
+
+import bisect
+from dataclasses import dataclass, field
+from typing import Dict, List, Optional
+
+from ..worker.codec import Word
+
+
+@dataclass
+class Response:
+    """How the engine's output changes from one sample to the next, against how the reference's does."""
+
+    share: float  # of the reference's change that it follows: 1 when healthy, 0 when it ignores its input
+    margin: float  # the standard error of that
+    pairs: float  # the number of pairs of samples that it effectively rests on
+    variation: float  # the reference's change, relative to its size
+
+
+@dataclass
+class Part:
+    """An output, or a `split` part of one, against the reference. Each list has an entry per sample."""
+
+    output: str
+    shape: List[int]
+    sample: List[int] = field(default_factory=list)
+    error: List[Optional[float]] = field(default_factory=list)  # None: the reference is blank
+    cosine: List[Optional[float]] = field(default_factory=list)
+    atol: List[Optional[float]] = field(default_factory=list)  # the smallest that passes with the suite's rtol
+    wrong: List[float] = field(default_factory=list)  # the share of wrong elements
+    worst: List[int] = field(default_factory=list)  # the flat index of the worst element
+    got: List[Optional[float]] = field(default_factory=list)
+    expected: List[Optional[float]] = field(default_factory=list)
+    broken: Dict[str, str] = field(default_factory=dict)  # by sample: what fails whatever the limits
+    patterns: Dict[str, str] = field(default_factory=dict)  # by sample: where the wrong elements lie
+    mixed_scales: Optional[str] = None
+    scale: Optional[float] = None  # of an output of a few numbers: the least norm that errors are relative to
+    response: Optional[Response] = None
+
+    @property
+    def errors(self) -> List[float]:
+        return [error for error in self.error if error is not None]
+
+
+@dataclass
+class Ids:
+    """Of an output that holds whole numbers, per sample: the elements compared, and those that differ."""
+
+    compared: List[int] = field(default_factory=list)
+    differing: List[int] = field(default_factory=list)
+
+
+class Mislabelling(Word):
+    """The likeliest reason for a reference to score no better than chance."""
+
+    ONE_TOO_HIGH = "one too high"
+    ONE_TOO_LOW = "one too low"
+    CLASS_ORDER = "class order"
+    PREPROCESSING = "preprocessing"
+    SAMPLE_ORDER = "sample order"
+
+
+@dataclass
+class Classes:
+    """Per sample. A rank is the number of classes that scored above the label."""
+
+    agrees: List[int] = field(default_factory=list)
+    rank: List[int] = field(default_factory=list)
+    reference_rank: List[int] = field(default_factory=list)
+    unpruned_rank: List[int] = field(default_factory=list)
+    unpruned_agrees: List[int] = field(default_factory=list)  # the pruned reference with the unpruned one
+    chance: Optional[float] = None  # the top-1 that guessing reaches
+    suspicion: Optional[Mislabelling] = None  # should the reference do no better
+
+
+@dataclass
+class Matches:
+    """Per sample: the reference's detections and those missed, the engine's and those unmatched."""
+
+    expected: List[int] = field(default_factory=list)
+    missed: List[int] = field(default_factory=list)
+    found: List[int] = field(default_factory=list)
+    extra: List[int] = field(default_factory=list)
+
+
+@dataclass
+class Masks:
+    agreement: List[float] = field(default_factory=list)  # per sample
+    intersection: Dict[str, int] = field(default_factory=dict)  # pixels per class, over all samples
+    union: Dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class DataFile:
+    name: str
+    first: int  # the number, in the whole data set, of its first sample
+    count: int = 1
+
+
+@dataclass
+class Accuracy:
+    scoring: str  # a digest of the settings that shaped these figures, apart from their limits
+    samples: int = 0
+    total: int = 0  # in the whole data set, over which the samples are spread evenly
+    batch: int = 1
+    random_input: bool = False
+    discrete: List[str] = field(default_factory=list)  # the outputs that the model decides or counts
+    parts: Dict[str, Part] = field(default_factory=dict)
+    ids: Dict[str, Ids] = field(default_factory=dict)
+    classes: Optional[Classes] = None
+    detections: Dict[str, Matches] = field(default_factory=dict)
+    masks: Dict[str, Masks] = field(default_factory=dict)
+    metrics: Dict[str, List[Optional[float]]] = field(default_factory=dict)
+    metric_code: Dict[str, str] = field(default_factory=dict)  # a digest of each metric's source
+    inputs: List[int] = field(default_factory=list)  # a checksum of each sample, by which two runs share it
+    files: List[DataFile] = field(default_factory=list)
+    labels: Optional[str] = None  # a digest of the labels as they were paired
+    labels_file: Optional[str] = None  # its checksum
+    tensors: Optional[str] = None  # the checksum of the .npz beside the measurement
+    fault: List[str] = field(default_factory=list)  # what the emulation says of a failure
+    notes: List[str] = field(default_factory=list)
+
+    def in_data(self, sample: int) -> int:
+        """A sample's number in the user's data."""
+        return sample * max(self.total, self.samples) // max(self.samples, 1)
+
+    def name(self, sample: int) -> str:
+        """A sample's number, with the file that it came from."""
+        number = self.in_data(sample)
+        position = bisect.bisect_right([file.first for file in self.files], number)
+        if not position:
+            return f"sample {number}"
+        file = self.files[position - 1]
+        if file.count == 1:
+            return f"sample {number} ({file.name})"
+        return f"sample {number} ({file.name}, row {number - file.first})"
+
+    def figures(self) -> Dict[str, float]:
+        """The whole in a few numbers, by the names of their JUnit properties."""
+        found: Dict[str, float] = {"samples": self.samples}
+        errors = [error for part in self.parts.values() for error in part.errors]
+        if errors:
+            found["relative_error"] = max(errors)
+        classes = self.classes or Classes()
+        for prefix, ranks in (
+            ("", classes.rank),
+            ("reference_", classes.reference_rank),
+            ("unpruned_", classes.unpruned_rank),
+        ):
+            if ranks:
+                found[f"{prefix}top1"] = round(top(ranks, 1), 6)
+                found[f"{prefix}top5"] = round(top(ranks, 5), 6)
+        for prefix, agrees in (("", classes.agrees), ("unpruned_", classes.unpruned_agrees)):
+            if agrees:
+                found[f"{prefix}agreement"] = round(sum(agrees) / len(agrees), 6)
+        return found
+
+
+def top(ranks: List[int], k: int) -> float:
+    """The share of samples whose label is among the best `k` guesses."""
+    return sum(rank < k for rank in ranks) / len(ranks)

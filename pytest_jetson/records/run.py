@@ -1,0 +1,80 @@
+"""A session's results, as `run.json` stores them. A field may be added with a default, and never renamed or removed."""
+
+from dataclasses import dataclass, field
+from typing import Dict, List, Optional
+
+from ..worker.codec import Word
+
+
+class Outcome(Word):
+    """A check gives one of the first four."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    UNCHECKED = "unchecked"
+    SKIPPED = "skipped"
+    XFAILED = "xfailed"
+    ERROR = "error"
+
+
+class Origin(Word):
+    """Where a result's numbers came from."""
+
+    MEASURED = "measured"
+    EMULATED = "emulated"
+    REPLAYED = "replayed"
+    IMPORTED = "imported"
+
+
+class Reason(Word):
+    """The sorts of verdict on which something else acts."""
+
+    ONE_SAMPLE = "one sample"  # an accuracy failure that a single input shows
+    DRIFT = "drift"
+    SLOWER = "slower"
+    FASTER = "faster"
+    NOT_COMPARABLE = "not comparable"
+    NO_BASELINE = "no baseline"
+    NO_RECORDING = "no recording"  # none, a stale one, or one that lacks what the test needs
+    NEW_BASELINE = "new baseline"  # it was measured, and not judged
+    NO_ENGINE = "no engine"  # the builder refused a variant that has never built
+    BROKEN = "broken"  # something went wrong on the way to the check
+    DISK = "disk"
+    ENDED = "ended"  # an earlier test of the variant could not go on
+
+
+@dataclass
+class Result:
+    """The outcome of one test."""
+
+    test: str
+    suite: str
+    check: str
+    variant: Optional[str]
+    outcome: Outcome
+    source: Optional[Origin] = None
+    message: str = ""
+    figure: str = ""  # a few words for a table
+    figures: Dict[str, float] = field(default_factory=dict)
+    advice: List[str] = field(default_factory=list)
+    verdict: Optional[Outcome] = None  # the check's own, before xfail and strict
+    reason: Optional[Reason] = None
+    stale: bool = False  # some of the variant's recording is of something else
+
+    @property
+    def is_red(self) -> bool:
+        return self.outcome in (Outcome.FAILED, Outcome.ERROR)
+
+    @property
+    def is_unchecked(self) -> bool:
+        return Outcome.UNCHECKED in (self.outcome, self.verdict)
+
+
+@dataclass
+class Run:
+    started: Optional[str] = None
+    header: List[str] = field(default_factory=list)
+    results: List[Result] = field(default_factory=list)
+    problems: List[str] = field(default_factory=list)  # why the session failed, apart from its results
+    notes: List[str] = field(default_factory=list)
+    against: Optional[str] = None  # the power mode of --jetson-against

@@ -1,0 +1,75 @@
+"""What no single test can see: overrides that never hold, and baselines that have lost their suite."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import List, Sequence
+
+from ..checks.verdict import counted
+from ..errors import JetsonError
+from ..files import shown
+from ..measure.context import Context
+from ..records.orphans import has_baselines, orphans
+from ..records.store import UNKNOWN, RecordKey
+from ..suite.idle_overrides import idle_overrides
+from ..suite.project import read_project
+from ..suite.suite import Suite
+from .state import State
+
+_MOST_NAMED = 8
+
+
+@dataclass
+class Audit:
+    notes: List[str] = field(default_factory=list)
+    lost_suites: List[str] = field(default_factory=list)  # files that have baselines, and are no longer suites
+    has_suites: bool = False
+
+
+def _power_modes(context: Context, suite: Suite) -> Sequence[str] | None:
+    if not context.device.is_jetson:
+        return None
+    if not context.live:
+        return [mode for mode in context.device.modes if mode != UNKNOWN] or None
+    try:
+        facts = context.machine_for(suite.name).facts
+    except JetsonError:
+        return None
+    mode = facts.environment.power_mode
+    return list(dict.fromkeys([*facts.power_modes, mode])) if mode else []
+
+
+def _orphans(state: State, suites: list[Suite]) -> list[RecordKey]:
+    """A baseline of a suite that was not collected is an orphan only if the whole project has no such suite."""
+    store = state.context.baselines
+    found = orphans(store, suites)
+    collected = {suite.name for suite in suites}
+    own = [key for key in found if key.suite in collected]
+    names_files = any(".toml" in argument.lower() for argument in state.config.args)
+    if len(own) == len(found) or names_files:
+        return own
+    project = read_project([state.config.rootpath])
+    if project.errors:
+        return own
+    existing = collected | {suite.name for suite in project.suites}
+    return own + [key for key in found if key.suite not in existing]
+
+
+def audit(state: State) -> Audit:
+    context = state.context
+    suites = list(state.suites.values())
+    found = Audit(has_suites=bool(suites))
+    for suite in suites:
+        if suite.document.override:
+            found.notes += idle_overrides(suite, context.device.module, _power_modes(context, suite))
+    names = [suite.name for suite in suites]
+    for path in state.passed_over:
+        if has_baselines(path, context.options.root, context.baselines, names):
+            found.lost_suites.append(shown(path))
+            found.notes.append(f"{shown(path)} has baselines, but is no longer a suite; --jetson-strict fails that")
+    keys = _orphans(state, suites) if suites or state.passed_over else []
+    if keys:
+        listed = ", ".join(map(str, keys[:_MOST_NAMED])) + (", ..." if len(keys) > _MOST_NAMED else "")
+        mend = "pytest-jetson prune --delete removes them"
+        found.notes.append(f"no suite has {counted(len(keys), 'baseline')} any more: {listed}; {mend}")
+    return found

@@ -1,0 +1,110 @@
+"""The end of a session: the update, the run, the reports and the exit status, which all tell the same story."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Callable, Sequence
+
+import pytest
+
+from ..checks.outcome import Ending, session_problems
+from ..errors import JetsonError
+from ..measure.context import Context
+from ..records.accept import Acceptance, accept
+from ..records.run import Run
+from ..report.runs import LoadedRun, load_run
+from ..report.write import write_report
+from .state import State
+
+
+@dataclass
+class Closing:
+    run: Run
+    acceptance: Acceptance | None = None
+    reports: list[Path] = field(default_factory=list)  # those that were written
+
+
+def _stored(context: Context, run: Run) -> Run:
+    def scrubbed(lines: Sequence[str]) -> list[str]:
+        return list(map(context.scrub, lines))
+
+    results = [replace(r, message=context.scrub(r.message), advice=scrubbed(r.advice)) for r in run.results]
+    return replace(
+        run, header=scrubbed(run.header), results=results, problems=scrubbed(run.problems), notes=scrubbed(run.notes)
+    )
+
+
+def _loaded(context: Context, run: Run) -> LoadedRun:
+    device = context.device
+    store = device.recordings or context.run
+    keys = [key for key in store.record_keys() if key.module == device.folder]
+    if device.recordings:
+        keys = [key for key in keys if key.mode in device.modes]
+    return load_run(store, run, context.baselines, keys)
+
+
+def _error_of(step: Callable[[], object]) -> list[str]:
+    try:
+        step()
+    except JetsonError as error:
+        return [str(error)]
+    except OSError as error:
+        return [f"{error.filename or 'a file'}: {error.strerror}"]
+    return []
+
+
+def _write(state: State, closing: Closing, loaded: LoadedRun | None) -> list[str]:
+    """Returns the errors. One file that cannot be written does not keep the others from it."""
+    context = state.context
+    writes_run = context.live and (closing.run.results or state.config.option.jetson_out)
+    if not writes_run and not loaded:
+        return []
+    run = _stored(context, closing.run)
+    errors = _error_of(lambda: context.run.write_run(run)) if writes_run else []
+    closing.reports.clear()
+    for path in state.reports if loaded else ():
+        assert loaded is not None
+        failure = _error_of(functools.partial(write_report, path, replace(loaded, run=run)))
+        errors += failure
+        if not failure:
+            closing.reports.append(path)
+    return errors
+
+
+def close(state: State, run: Run, ending: Ending) -> Closing:
+    context = state.context
+    closing = Closing(run)
+    # Before an update, while the old baselines are there to compare with.
+    loaded = _loaded(context, run) if state.reports else None
+
+    def update() -> None:
+        closing.acceptance = accept(context.run, context.baselines)
+
+    errors = _error_of(update) if context.options.update else []
+    refused = [f"{key.suite} {key.variant}" for key, _ in closing.acceptance.refused] if closing.acceptance else []
+    ending = replace(ending, refused=refused, errors=errors)
+    run.problems = session_problems(run.results, ending)
+    if context.live:
+        _error_of(state.boards_file.unlink)
+    unwritten = _write(state, closing, loaded)
+    if unwritten:
+        run.problems = session_problems(run.results, replace(ending, errors=[*errors, *unwritten]))
+        _write(state, closing, loaded)
+    return closing
+
+
+def fail_session(session: pytest.Session, problems: Sequence[str], own_plugin: object) -> None:
+    """A failure that no test has is given a report of its own, or JUnit and pytest's last line would be green."""
+    plugins = session.config.pluginmanager
+    location = ("pytest-jetson", None, "session")
+    report = pytest.TestReport("pytest-jetson::session", location, {}, "failed", "\n".join(problems), "call")
+    terminal = plugins.get_plugin("terminalreporter")
+    # It is no test that could be run again, and the terminal's progress line is over.
+    spared = [own_plugin, terminal, *map(plugins.get_plugin, ("lfplugin", "stepwiseplugin", "dsession"))]
+    plugins.subset_hook_caller("pytest_runtest_logreport", list(filter(None, spared)))(report=report)
+    if terminal:
+        terminal.stats.setdefault("failed", []).append(report)
+    if session.exitstatus == pytest.ExitCode.OK:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,72 @@
+"""The commands that a session suggests. Each must do what it says when it is pasted."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import Sequence
+
+import pytest
+
+from ..files import shown
+from ..records.run import Outcome, Reason, Result
+from .state import State
+
+_CARRIED = ("device", "label", "python")
+_RECORDABLE = (Reason.NO_BASELINE, Reason.NO_RECORDING, Reason.FASTER)
+
+
+def _other_baselines(state: State) -> str | None:
+    """The baselines' folder, unless the command would find it by itself."""
+    folder = state.context.options.baselines
+    if state.config.option.jetson_baselines or folder != (Path.cwd() / "baselines").resolve():
+        return shown(folder)
+    return None
+
+
+def _accept_run(state: State, run: Path, more: Sequence[str] = ()) -> str:
+    baselines = _other_baselines(state)
+    words = ["pytest-jetson", "accept", shown(run), *more]
+    return shlex.join([*words, f"--baselines={baselines}"] if baselines else words)
+
+
+def _update(state: State, targets: Sequence[str]) -> str:
+    option = state.config.option
+    given = [(name, getattr(option, f"jetson_{name}")) for name in _CARRIED]
+    given += [("host", host) for host in option.jetson_host or ()]
+    given.append(("baselines", _other_baselines(state)))
+    words = ["pytest", *targets]
+    for name, value in given:
+        flag = "--device" if name == "device" and not state.device_is_taken else f"--jetson-{name}"
+        if value:
+            words.append(f"{flag}={value}")
+    if state.heavy:
+        words.append("--jetson-heavy")
+    return shlex.join([*words, "--jetson-update"])
+
+
+def accept_command(state: State, test: str, suite: str, variant: str) -> str:
+    """Makes that one variant's measurement its baseline."""
+    replayed = state.context.options.replay
+    if replayed:
+        return _accept_run(state, replayed, [f"--suite={suite}", f"--variant={variant}"])
+    return _update(state, [test])
+
+
+def next_command(state: State, results: Sequence[Result], has_accepted: bool) -> str:
+    context = state.context
+    config = state.config
+    targets = config.args if config.args_source == pytest.Config.ArgsSource.ARGS else []
+    where = "   (on the board)" if context.device.is_jetson else ""
+    failed = any(result.is_red and not result.is_unchecked for result in results)
+    if any(result.outcome is Outcome.ERROR for result in results):
+        return "pytest-jetson doctor"
+    if not failed and any(result.reason in _RECORDABLE for result in results):
+        if context.options.replay:
+            return _accept_run(state, context.options.replay)
+        return _update(state, targets) + ("" if context.live else where)
+    if not context.live:
+        return shlex.join(["pytest", *targets, f"--device={context.device.module}", "--jetson-mode=live"]) + where
+    if has_accepted and not failed:
+        return shlex.join(["git", "add", shown(context.baselines.root)])
+    return shlex.join(["pytest-jetson", "report", shown(context.run.root), "--out", "report.html"])

@@ -1,0 +1,56 @@
+"""The lines that say which device a session is about."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ..checks.conditions import LOCK_CLOCKS, versions
+from ..devices import MODULES, is_family
+from ..files import shown
+from ..measure.context import Context
+from ..records.measurement import Environment
+
+
+@dataclass
+class Header:
+    facts: list[str]
+    warnings: list[str] = field(default_factory=list)  # the closing summary repeats them
+
+    @property
+    def lines(self) -> list[str]:
+        return [*self.facts, *(f"warning: {warning}" for warning in self.warnings)]
+
+
+def _describe(environment: Environment) -> str:
+    mode = environment.power_mode or "unknown"
+    words = [mode if environment.module in ("cpu", "cuda") else f"power mode {mode}"]
+    if environment.clocks_locked is not None:
+        words.append("clocks locked" if environment.clocks_locked else "clocks not locked")
+    words += [f"{title} {version}" for title, version in versions(environment).items() if version]
+    return ", ".join(words)
+
+
+def header_of(context: Context, with_versions: bool) -> Header:
+    device = context.device
+    if device.recordings:
+        source = f"{shown(device.recordings.root)} ({', '.join(device.modes) or 'nothing is recorded'})"
+        header = Header([f"device {device.folder}, replay of {source}; no engine runs here"])
+        if with_versions:
+            header.facts += dict.fromkeys(f"{m.source}: {_describe(m.environment)}" for m in context.recorded())
+        return header
+    header = Header([f"device {device.folder}, live"])
+    if device.module == "cpu":
+        header.facts[0] += "; accuracy is emulated, latency is this CPU's"
+    for machine in context.machines if with_versions else ():
+        found = machine.capabilities(device.backend)
+        board = f"board {found.environment.board}: " if len(context.machines) > 1 else ""
+        header.facts.append(board + _describe(context.environment(machine)))
+        if found.problem:
+            header.facts.append(f"error: {found.problem}")
+        if found.environment.clocks_locked is False:
+            header.warnings.append(board + LOCK_CLOCKS)
+    if device.module in MODULES and is_family(device.module):
+        header.warnings.append(
+            "only the family is known here; name the module with --device, or set PYTEST_JETSON_SYSROOT"
+        )
+    return header

@@ -1,0 +1,35 @@
+"""Overrides that can never hold. Their limits would be dropped without a word."""
+
+from __future__ import annotations
+
+from typing import Iterator, Sequence
+
+from ..devices import covers
+from ..errors import nearest
+from .matrix import any_version_passes, selects
+from .schema import When
+from .suite import Suite
+
+
+def _why_idle(suite: Suite, when: When, module: str, modes: Sequence[str] | None) -> str | None:
+    if not any(selects(when, variant) for variant in (*suite.variants, *suite.variants_on("cpu"))):
+        return "matches no variant of the matrix"
+    if when.tensorrt and not any_version_passes(when.tensorrt):
+        return f"matches no version of TensorRT, since none is {when.tensorrt}"
+    if modes is None or (when.device and not any(covers(name, module) for name in when.device)):
+        return None
+    known = [mode.lower() for mode in modes]
+    unknown = [name.upper() for name in when.power_mode if name not in known]
+    if not unknown:
+        return None
+    if not modes:
+        return f"matches no power mode here, since it is for {', '.join(unknown)} and the mode is unknown"
+    return f"matches no power mode {unknown[0]} of {module}; {nearest(unknown[0], modes)}"
+
+
+def idle_overrides(suite: Suite, module: str, modes: Sequence[str] | None) -> Iterator[str]:
+    """`modes` are those that the board has or was recorded in; None on a device that has none."""
+    for index, override in enumerate(suite.document.override):
+        why = _why_idle(suite, override.when, module, modes)
+        if why:
+            yield f"the override at {suite.where(('override', index))} {why}"

@@ -1,0 +1,62 @@
+"""Finding a project's suites without pytest's collection."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Iterable, Iterator
+
+from ..errors import JetsonError
+from .load import SUFFIX, load
+from .suite import Suite
+
+_MODEL_TABLE = re.compile(rb"(?mi)^\W*model\s*[].=]")
+_ONLY_IN_A_SUITE = re.compile(rb"(?mi)\.onnx\b|^\s*factory\s*=\s*\S+:|^\s*\[(matrix|latency|budget)\]")
+
+
+def looks_like_a_suite(path: Path) -> bool:
+    """Other tools' files have tables named `[build]` or `[model]` too."""
+    if path.name.lower() == "pyproject.toml" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        text = file.read(1 << 20).replace(b"\0", b"")
+    return bool(_MODEL_TABLE.search(text) and _ONLY_IN_A_SUITE.search(text))
+
+
+def toml_files(root: Path) -> Iterator[Path]:
+    """Outside hidden folders and virtual environments. A folder that several links lead to is entered once."""
+    if root.is_file():
+        yield root
+    entered = set()
+    for folder, inner, names in os.walk(root, followlinks=True):
+        if os.path.realpath(folder) in entered or "pyvenv.cfg" in names:
+            inner.clear()
+            continue
+        entered.add(os.path.realpath(folder))
+        inner[:] = sorted(name for name in inner if not name.startswith("."))
+        for name in sorted(names):
+            if name.lower().endswith(".toml") and name.lower() != "pyproject.toml":
+                yield Path(os.path.abspath(folder), name)
+
+
+@dataclass
+class Project:
+    suites: list[Suite] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)  # of the files that are meant as suites, and do not load
+
+
+def read_project(roots: Iterable[Path]) -> Project:
+    """Every suite below these folders, wherever it lies."""
+    project = Project()
+    for path in (path for root in roots for path in toml_files(root)):
+        try:
+            suite = load(path)
+        except JetsonError as error:
+            if path.name.lower().endswith(SUFFIX) or path.parent.name == "suites" or looks_like_a_suite(path):
+                project.errors.append(str(error))
+            continue
+        if suite:
+            project.suites.append(suite)
+    return project
