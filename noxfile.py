@@ -1,5 +1,6 @@
 """`nox` runs what CI runs. The other sessions run only when they are named."""
 
+import json
 import os
 import re
 import shlex
@@ -141,6 +142,21 @@ def package(session):
             "pytest", "-q", "suites/digits.toml", "-k", "accuracy and int8-dense", "--jetson-report=report.html"
         )
         session.run("pytest-jetson", "doctor", "--device=cpu")
+
+
+@nox.session
+def mutation(session):
+    """Plants bugs in the checks, the outcome and staleness, and lists those that the unit tests let through."""
+    session.install("-e", ".[test]", "mutmut==3.10.*")
+    shutil.rmtree("mutants", ignore_errors=True)
+    session.run("mutmut", "run", silent=True)
+    session.run("mutmut", "results")
+    session.run("mutmut", "export-cicd-stats")
+    counts = json.loads(Path("mutants/mutmut-cicd-stats.json").read_text())
+    killed = counts["killed"] + counts["timeout"]
+    session.log(f"{killed} of {counts['total']} were killed; mutmut show NAME prints a survivor")
+    if killed < 0.9 * counts["total"]:
+        session.error("fewer than 90% were killed")
 
 
 @nox.session

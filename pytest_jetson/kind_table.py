@@ -13,6 +13,7 @@ class Kind:
     per_variant: bool = False
     optional: bool = False  # it exists only where the suite has the table of its name
     needs_hardware: bool = False  # it is marked `jetson_hardware`, and its module has `why_not_replayed(context)`
+    is_the_build: bool = False  # only this test may be expected to fail for want of an engine
     is_timed: bool = False  # on device cpu its figures are measured, not emulated
     shows_samples: bool = False  # in pytest-benchmark's table
     in_baseline: bool = False  # an update runs it, whether or not it is selected
@@ -21,7 +22,7 @@ class Kind:
 
 KINDS = (
     Kind("model"),
-    Kind("build", per_variant=True, in_baseline=True, guards_baseline=True),
+    Kind("build", per_variant=True, is_the_build=True, in_baseline=True, guards_baseline=True),
     Kind("accuracy", per_variant=True, in_baseline=True, guards_baseline=True),
     Kind("latency", per_variant=True, needs_hardware=True, is_timed=True, shows_samples=True, in_baseline=True),
     Kind("budget", per_variant=True, optional=True, is_timed=True),

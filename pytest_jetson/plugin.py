@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import time
 from pathlib import Path
@@ -22,6 +21,7 @@ _SWITCHES = {
 }
 _VALUES = {
     "device": ("NAME", "a Jetson module or family, cuda or cpu; also --device. Default: what this machine is"),
+    "mode": ("auto|live|replay", "auto replays only when the Jetson asked for is not at hand"),
     "baselines": ("DIR", "where the baselines are. Default: the ini option jetson_baselines"),
     "against": ("MODE", "use the baselines of that power mode"),
     "label": ("NAME", "keep the baselines of boards of one module apart"),
@@ -52,13 +52,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("jetson", "TensorRT engines on NVIDIA Jetson")
     for name, (metavar, text) in _VALUES.items():
         group.addoption(f"--jetson-{name}", metavar=metavar, help=text)
-    modes = ("auto", "live", "replay")
-    group.addoption(
-        "--jetson-mode",
-        type=str.lower,
-        choices=modes,
-        help="auto replays only when the Jetson asked for is not at hand",
-    )
     for name, (metavar, text) in _LISTS.items():
         group.addoption(f"--jetson-{name}", action="append", metavar=metavar, help=text)
     for name, text in _SWITCHES.items():
@@ -69,16 +62,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("jetson_reconnect_s", "how long to wait for a board to come back", default="180")
 
 
-def _fail_reports(config: pytest.Config) -> None:
-    """A conftest that does not load ends pytest before any session starts."""
-    names = config.known_args_namespace.jetson_report
-    if names:
-        from .errors import JetsonError
-        from .session.leftovers import replace_reports
-        from .session.options import given_path
+def _clear_earlier_results(config: pytest.Config) -> None:
+    """A mistyped option, or a conftest that does not load, ends pytest before any session starts."""
+    known = config.known_args_namespace
+    if known.jetson_report or known.jetson_out or known.jetson_strict:
+        from .session.leftovers import clear_before_start
 
-        with contextlib.suppress(JetsonError):
-            replace_reports([given_path(config, name) for name in names], "a conftest.py does not load")
+        clear_before_start(config)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -86,17 +76,15 @@ def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None, None, None]:
     """`--device` is a common name, and registering it twice crashes pytest. It is ours only if nobody has it."""
-    try:
-        result = yield
-    except Exception:
-        _fail_reports(early_config)
-        raise
+    _clear_earlier_results(early_config)
+    result = yield
     places = [index for index, arg in enumerate(args) if arg.split("=")[0] == "--device"]
     if places:
-        unclaimed = parser.parse_known_and_unknown_args(args)[1]
-        early_config.stash[_DEVICE_IS_TAKEN] = args[places[0]] not in unclaimed
-        for index in places if args[places[0]] in unclaimed else ():
-            args[index] = args[index].replace("--device", "--jetson-device", 1)
+        is_taken = args[places[0]] not in parser.parse_known_and_unknown_args(args)[1]
+        early_config.stash[_DEVICE_IS_TAKEN] = is_taken
+        if not is_taken:
+            for index in places:
+                args[index] = args[index].replace("--device", "--jetson-device", 1)
     return result
 
 
@@ -112,9 +100,7 @@ def _stamp(config: pytest.Config) -> str:
 
 
 def _was_asked(config: pytest.Config) -> bool:
-    return any(
-        config.getoption(f"jetson_{name}") not in (None, False) for name in (*_VALUES, *_LISTS, *_SWITCHES, "mode")
-    )
+    return any(config.getoption(f"jetson_{name}") not in (None, False) for name in (*_VALUES, *_LISTS, *_SWITCHES))
 
 
 def _state(config: pytest.Config) -> State:

@@ -79,8 +79,9 @@ class Project:
         assert old in text
         (self.root / name).write_text(text.replace(old, new))
 
-    def run(self, *arguments):
-        result = self.pytester.runpytest_inprocess("-p", "no:cacheprovider", *map(str, arguments))
+    def run(self, *arguments, remember_failures=False):
+        plugins = [] if remember_failures else ["-p", "no:cacheprovider"]
+        result = self.pytester.runpytest_inprocess(*plugins, *map(str, arguments))
         outcomes, messages = {}, {}
         for report in (
             result.reprec.getreports("pytest_runtest_logreport") if hasattr(result.reprec, "getreports") else ()

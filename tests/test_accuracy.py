@@ -7,6 +7,8 @@ import models
 import numpy as np
 import pytest
 
+from pytest_jetson.model.discrete import discrete_outputs
+
 CPU, GPU, DLA = (f"accuracy[{target}-fp16-dense]" for target in ("cpu", "gpu", "dla0"))
 ONLY = ("-k", "accuracy")
 
@@ -133,7 +135,73 @@ def test_error_that_grows_within_the_limits_fails_while_the_model_is_the_baselin
     board.simulate(gpu_outputs=0.03)
     assert project.run(*ONLY).says(GPU, "has grown from", "max_error_growth 3", "to accept")
     project.model(models.conv_net(seed=1))
+    session = project.run(*ONLY)
+    assert session[GPU] == "passed" and "is not judged: the model is not the baseline's" in session.output
+
+
+def test_one_more_sample_does_not_turn_drift_off(project, board):
+    samples = models.normal(6, 4, 8, 8)
+    project.data("x.npy", samples[1:])
+    project.suite('[inputs.x]\ndata = "x.npy"')
+    project.run("--jetson-update")
+    project.data("x.npy", samples)
     assert project.run(*ONLY)[GPU] == "passed"
+    board.simulate(gpu_outputs=0.03)
+    session = project.run(*ONLY)
+    assert session.says(GPU, "has grown from") and "on the 5 samples that the baseline has too" in session.output
+
+
+def test_class_ids_as_floats_are_compared_as_ids_and_an_image_of_bytes_is_not(project):
+    scores = np.zeros((8, 1000), "f4")
+    scores[:, 960], scores[:, 999] = 1, 1.0002
+    project.data("x.npy", scores)
+    ids = """net (float[N, 1000] x) => (float[N] y) {
+        h = Mul(x, one)
+        best = ArgMax <axis = 1, keepdims = 0> (h)
+        y = Cast <to = 1> (best)
+    }"""
+    project.suite('[inputs.x]\ndata = "x.npy"', model=models.parse(ids, one=1.0))
+    assert project.run(*ONLY).says(CPU, "holds ids or counts, and 8 of 8 differ", "sample 0 (x.npy, row 0)")
+    image = "net (float[N, 1000] x) => (uint8[N, 1000] y) { h = Mul(x, most) y = Cast <to = 2> (h) }"
+    project.suite("[inputs.x]\nrange = [0, 1]", model=models.parse(image, most=255.0))
+    assert project.run(*ONLY)[CPU] == "passed"
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        ("values, at = TopK(x, k) y = Cast <to = 1> (at)", "ranking"),
+        ("y, at = TopK(x, k)", None),
+        ("high = Greater(x, half) ones = Cast <to = 1> (high) all = ReduceSum(ones) y = Mul(all, half)", "counts"),
+        ("best = ArgMax(x) y = Gather(table, best)", "ids"),
+        ("high = Greater(x, half) y = Where(high, x, half)", None),
+        ("y = Round(x)", None),
+        ("best = ArgMax(x) as_float = Cast <to = 1> (best) y = Concat <axis = 1> (as_float, x)", "mixed"),
+    ],
+)
+def test_what_an_output_holds_is_read_from_the_graph(body, kind):
+    model = models.parse(
+        f"net (float[1, 8] x) => (float y) {{ {body} }}", k=np.array([2]), half=0.5, table=np.arange(8.0)
+    )
+    assert discrete_outputs(model).get("y") == kind
+
+
+def test_an_engine_that_fills_its_batch_with_one_slots_answer_fails(project, board):
+    board.simulate(gpu_outputs="first slot only")
+    model = models.parse(
+        "net (float[N, 16] x) => (float[N, 10] y) { h = MatMul(x, w) y = Softmax(h) }", w=models.normal(16, 10) * 0.1
+    )
+    project.suite(precision="int8", model=model, matrix="batch = [1, 2]")
+    session = project.run(*ONLY)
+    assert session["accuracy[gpu-int8-dense]"] == "passed"
+    assert session.says("accuracy[gpu-int8-dense-b2]", "ignores its input", "points at a kernel")
+
+
+def test_a_healthy_regression_passes_where_its_one_output_is_near_zero(project):
+    project.data("x.npy", np.random.RandomState(0).uniform(-1, 1, (1000, 64)).astype("f4"))
+    model = models.parse("net (float[N, 64] x) => (float[N, 1] y) { y = MatMul(x, w) }", w=models.normal(64, 1) / 8)
+    project.suite('[inputs.x]\ndata = "x.npy"\n[search]\nexamples = 20', model=model, matrix="batch = 50")
+    assert set(project.run("-k", "accuracy or search").outcomes.values()) == {"passed"}
 
 
 SEARCH = '[inputs.x]\nrange = [-300, 300]\ndata = ["x.npy"]\n[search]\nexamples = 100\nseed = 0'

@@ -1,5 +1,7 @@
 """Data sets, labels and task metrics."""
 
+import os
+import re
 import tracemalloc
 
 import models
@@ -180,6 +182,64 @@ def test_labels_that_could_be_misread(labels, text, message):
         labels(text)
 
 
+@pytest.fixture
+def numbered(project):
+    """Twelve files named by their class. Gives the labels in the order of the classes, and any doubt."""
+
+    def read(text, stem="{}"):
+        for number in range(12):
+            picture(project, f"photos/{stem.format(number)}.png")
+        suite = load(project.write("suites/net.toml", '[model]\npath = "a"\n[inputs.x]\ndata = "photos"'))
+        project.write("suites/labels.csv", text)
+        labels = read_labels(suite, suite.variants[0], "labels.csv", 12, 12, None)
+        order = sorted(range(12), key=lambda number: f"{stem.format(number)}.png")
+        return [label for _, label in sorted(zip(order, labels.values))], labels.doubt
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "stem"),
+    [
+        (",file,label", "{row},{n}.png,{n}", "{}"),
+        ("index,id,label", "{row},{n},{n}", "{}"),
+        ("id,label", "{n},{n}", "{:04}"),
+        ("id,label", "{n}.0,{n}", "{:04}"),
+        ("label,path", "{n},/data/val/img_{n}.png", "img_{}"),
+        ("name,label", "photos/img_{n},{n}", "img_{}"),
+    ],
+)
+def test_labels_pair_by_name_whatever_their_order(numbered, header, row, stem):
+    rows = [row.format(row=index, n=number) for index, number in enumerate(range(11, -1, -1))]
+    assert numbered("\n".join([header, *rows]), stem) == (list(range(12)), None)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "stem", "doubt"),
+    [
+        ("label", "{n}", "{}", "suites/photos/11.png comes before suites/photos/2.png"),
+        ("id,label", "shot{n},{n}", "{:02}", "'shot0' and the rest of its column name no file"),
+        ("label,fold", "{n},{fold}", "{:02}", None),
+    ],
+)
+def test_labels_that_pair_by_order_say_when_that_may_be_wrong(numbered, header, row, stem, doubt):
+    found = numbered("\n".join([header, *(row.format(n=n, fold=n % 5) for n in range(12))]), stem)[1]
+    assert found is None if doubt is None else doubt in found
+
+
+def test_no_file_is_left_out_without_a_word_and_a_failure_names_its_file(project):
+    odd = os.fsdecode(b"caf\xe9 [1].png")
+    for name in ("photos/a.png", f"photos/{odd}", "photos/b.gif", "photos/.c.png", "more/d.png", "photos/.DS_Store"):
+        picture(project, name, colour=(len(name), 51, 7))
+    (project.root / "suites/photos/linked").symlink_to("../more")
+    (project.root / "suites/photos/empty").mkdir()
+    text = '[inputs.x]\ndata = "photos"\nimage.scale = 255\n[accuracy]\nmax_relative_error = 1e-9\nsamples = 2'
+    project.suite(text, model=models.identity([3, 4, 4]))
+    session = project.run("-k", "accuracy", "--junitxml=j.xml", "--jetson-report=r.html")
+    assert "inputs.x.data leaves out photos/.c.png, photos/b.gif, photos/linked:" in session.output
+    assert re.search(r"sample (0 \(photos/a.png|1 \(photos/caf)", session.messages["accuracy[cpu-fp16-dense]"])
+
+
 def judged(output, got, expected, **others):
     limits = Accuracy(outputs={"y": output})
     scorer = Scorer(Rules(limits, "fp16"))
@@ -241,3 +301,16 @@ def test_masks_must_agree_and_a_small_class_must_not_vanish():
     assert "class 2, has an IoU with fp32 of 0.0%" in judged(spec, true % 2, true).headline
     assert "of its pixels" in judged(spec, scores(np.roll(true, 9, 0)), scores(true)).headline
     assert judged(spec, true * 0, true * 0).outcome == "unchecked"
+
+
+def test_two_inputs_whose_files_do_not_match_are_pointed_out_and_both_named(project):
+    for folder, numbers in (("left", (1, 2)), ("right", (2, 3))):
+        (project.root / "suites" / folder).mkdir()
+        for number in numbers:
+            project.data(f"{folder}/{number}.npy", np.full(9, number / 7))
+    model = models.parse("net (float[N, 9] a, float[N, 9] b) => (float[N, 9] y) { y = Add(a, b) }")
+    project.suite('[inputs]\na.data = "left"\nb.data = "right"\n[accuracy]\nmax_relative_error = 1e-9', model=model)
+    output = project.run("-k", "accuracy").output
+    assert "suites/left/1.npy goes with suites/right/2.npy" in output and re.search(
+        r"\(left/\d.npy; right/\d.npy\)", output
+    )

@@ -1,5 +1,6 @@
 """Baselines, runs and replay."""
 
+import gzip
 import json
 import shutil
 
@@ -189,7 +190,12 @@ def test_every_released_format_opens_whole():
     found = [(store, *item) for store in map(Store, folders) for item in store.measurements()]
     assert {measurement.source for _, _, measurement in found} == {"measured", "imported"}
     for store, place, measurement in found:
-        assert {"format": 1, **codec.encode(measurement)} == json.loads(store.path(place).read_text())
+        stored = json.loads(store.path(place).read_text())
+        if stored["format"] == 2:
+            stored["accuracy"] = json.loads(
+                gzip.decompress(store.path(place, f".{stored['accuracy']['beside']}.gz").read_bytes())
+            )
+        assert {"format": stored["format"], **codec.encode(measurement)} == stored
 
 
 def test_a_released_recording_still_replays(project):
@@ -246,3 +252,85 @@ def test_other_calibration_data_makes_only_the_calibrated_variant_stale(project)
     session = project.run("--jetson-mode=replay", "-k", "build")
     assert session.only("passed") == ["build[cpu-fp16-dense]"]
     assert session.says("build[cpu-int8-dense]", "stale: calibration data changed")
+
+
+def test_a_change_makes_stale_only_the_tests_that_it_affects(project, board):
+    project.data("x.npy", models.normal(3, 4, 8, 8))
+    text = '[inputs.x]\ndata = "x.npy"\n[budget]\nmedian_ms = 9'
+    project.suite(text)
+    assert project.run("--jetson-update").status == 0
+    board.unplug()
+    for arguments, stale in (
+        ({"latency": 'tolerance = "1%"'}, []),
+        ({"latency": "cuda_graph = true"}, ["budget"]),
+        ({"text": text.replace("x.npy", "absent.npy")}, ["accuracy"]),
+        ({"text": f"{text}\n[build]\nworkspace_mb = 1"}, ["build", "accuracy", "budget"]),
+    ):
+        project.suite(**{"text": text, **arguments})
+        assert project.run("--device=orin").only("unchecked") == [f"{check}[gpu-fp16-dense]" for check in stale]
+
+
+def test_a_limit_on_the_scores_beside_boxes_is_applied_or_unchecked(project):
+    model = models.parse(
+        """net (float[N, 3, 4] x, float[N, 3] s) => (float[N, 3, 4] boxes, float[N, 3] scores) {
+            boxes = Mul(x, one)
+            scores = Mul(s, one)
+        }""",
+        one=1.0,
+    )
+    project.data("x.npy", np.tile([10.0, 10, 50, 50], (2, 3, 1)) * [[1], [9], [30]])
+    text = '[inputs]\nx.data = "x.npy"\ns.range = [0.5, 1]\n[accuracy.outputs]\n'
+    text += 'boxes.detections = { format = "boxes", scores = "scores" }\n'
+    project.suite(text, model=model)
+    assert project.run("--jetson-update").status == 0
+    project.suite(f"{text}scores.max_relative_error = 1e-9")
+    assert project.run(*REPLAY).says(ACCURACY, "output 'scores'", "(limit 1e-09)")
+    next(project.root.glob("baselines/**/*.npz")).unlink()
+    assert project.run(*REPLAY)[ACCURACY] == "unchecked"
+
+
+METRIC = "def level():\n    return 0.5\n\ndef pytest_jetson_metrics():\n    return {'level': lambda got, true: level()}"
+
+
+@pytest.mark.parametrize(
+    ("width", "old", "new", "outcome"),
+    [
+        (10, "0.5", "20.5", "failed"),
+        (10, "0.5", "0.25", "passed"),
+        (50_000, "0.5", "20.5", "failed"),
+        (50_000, "0.5", "0.25", "unchecked"),
+        (200_000, ": level()", ": 99 * level()", "unchecked"),
+        (200_000, "0.5", "20.5", "unchecked"),
+        (200_000, "def level", "import os\ndef level", "passed"),
+    ],
+    ids=[
+        "all kept, worse",
+        "all kept, fine",
+        "some kept, worse",
+        "some kept, fine",
+        "none kept",
+        "its helper",
+        "something else",
+    ],
+)
+def test_a_changed_metric_is_applied_or_unchecked(project, width, old, new, outcome):
+    project.write("conftest.py", METRIC)
+    project.suite("[accuracy]\nsamples = 4\nmetrics.level.max = 1", model=models.identity([width]))
+    assert project.run("--jetson-update").status == 0 and project.run(*REPLAY)[ACCURACY] == "passed"
+    project.edit(old, new, "conftest.py")
+    assert project.run(*REPLAY)[ACCURACY] == outcome
+
+
+def test_other_labels_are_unchecked_where_they_cannot_be_paired(project):
+    project.data("x.npy", models.normal(3, 4, 8, 8))
+    project.data("labels.npy", np.arange(3))
+    project.suite('[inputs.x]\ndata = "x.npy"\n[accuracy]\nlabels = "labels.npy"')
+    assert project.run("--jetson-update").status == 0
+    (project.root / "suites/x.npy").unlink()
+    assert project.run(*REPLAY)[ACCURACY] == "passed"
+    project.data("labels.npy", np.zeros(3))
+    assert project.run(*REPLAY)[ACCURACY] == "unchecked"
+    (project.root / "suites/labels.npy").unlink()
+    assert project.run(*REPLAY)[ACCURACY] == "passed"
+    project.edit("labels.npy", "others.npy")
+    assert project.run(*REPLAY)[ACCURACY] == "unchecked"

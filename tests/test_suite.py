@@ -220,3 +220,15 @@ def test_lines_are_found_past_strings_that_look_like_toml():
 def test_a_misspelt_only_table_is_not_passed_over(project):
     project.write("suites/net.toml", MODEL.replace("model", "modle"))
     assert "did you mean 'model'?" in project.run().output
+
+
+def test_an_override_is_merged_and_then_checked(project):
+    boxes = '[[override]]\nwhen.precision = "fp16"\naccuracy.outputs.y.detections.min_match = "80%"\n'
+    parts = "[[override]]\naccuracy.outputs.z.split.tail = [2, 3]\n"
+    tables = '[accuracy.outputs]\ny.detections.format = "yolov8"\nz.split = { axis = 1, head = [0, 2] }\n'
+    outputs = load(project.suite(tables + boxes + parts)).settings((0, 1)).accuracy.outputs
+    assert (outputs["y"].detections.format, outputs["y"].detections.min_match) == ("yolov8", 0.8)
+    assert list(outputs["z"].split.others) == ["head", "tail"]
+    assert load(project.suite('[[override]]\naccuracy.outputs.y.detections.format = "boxes"\n' + boxes))
+    with pytest.raises(JetsonError, match=r"net.toml:12: accuracy.outputs.y.detections.format is missing"):
+        load(project.suite(boxes))

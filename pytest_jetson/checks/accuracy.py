@@ -6,7 +6,7 @@ from typing import Iterator
 
 from ..errors import Key
 from ..metrics.limits import has_element_limits, is_judged_by_task, wants_classes
-from ..records.accuracy import Accuracy
+from ..records.accuracy import Accuracy, Discrete
 from ..records.run import Outcome
 from ..suite import schema
 from .elements import judge_elements, judge_finiteness, judge_response
@@ -44,6 +44,8 @@ def limits_without_figures(accuracy: Accuracy, spec: schema.Accuracy) -> Iterato
         yield ("accuracy", "logits")
     elif spec.max_top1_drop is not None and accuracy.classes and not accuracy.classes.rank:
         yield ("accuracy", "max_top1_drop")
+    if spec.min_response and any(part.sample and part.responses is None for part in accuracy.parts.values()):
+        yield ("accuracy", "min_response")
     for name in spec.metrics:
         if not accuracy.metrics.get(name):
             yield ("accuracy", "metrics", name)
@@ -74,6 +76,11 @@ def _advice(accuracy: Accuracy, spec: schema.Accuracy) -> Iterator[str]:
             yield (
                 f"output {short(title)!r} mixes scales, so errors in its small values go unseen: under "
                 f"{table} write detections = {{ format = ... }}, or {part.mixed_scales}"
+            )
+        elif accuracy.discrete.get(part.output) is Discrete.MIXED and part.output not in spec.outputs:
+            yield (
+                f"output {short(title)!r} holds ids beside amounts, so a wrong id may go unseen: under {table} "
+                "write detections = { format = ... } or atol = 0.5, or cut the ids off with model.outputs"
             )
         is_described = part.output in spec.outputs or part.output in accuracy.discrete
         if part.output in accuracy.ids and part.errors and not is_described:

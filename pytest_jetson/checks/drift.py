@@ -22,7 +22,14 @@ DRIFT_FLOOR = 0.2
 
 def _not_judged(why: str) -> Verdict:
     advice = f"drift from the baseline's error (max_error_growth) is not judged: {why}; record a new baseline"
-    return Verdict(Outcome.PASSED, advice=[advice], reason=Reason.NO_BASELINE)
+    return Verdict(Outcome.PASSED, advice=[advice])
+
+
+def _without_errors(spec: schema.Accuracy) -> Verdict:
+    verdict = Verdict(Outcome.PASSED)
+    if spec.max_error_growth != schema.Accuracy.max_error_growth:
+        verdict.advice.append("max_error_growth is not judged: it is for relative errors, and no output has one")
+    return verdict
 
 
 def _shared_samples(now: Accuracy, then: Accuracy, same_data: bool) -> dict[int, int]:
@@ -49,7 +56,7 @@ def _growth(title: str, now: float, then: float, most: float, precision: str) ->
 
 
 def judge_drift(current: Measurement, baseline: Measurement, spec: schema.Accuracy, precision: str) -> Verdict:
-    """On the samples that both have. Where it cannot be judged, it passes with advice that says so."""
+    """On the samples that both have. A new model may have any error within the limits, and passes with advice."""
     now = current.accuracy
     then = baseline.accuracy
     assert now is not None
@@ -59,14 +66,20 @@ def judge_drift(current: Measurement, baseline: Measurement, spec: schema.Accura
     if any(change.is_of(MODEL_NAMES) for change in changes):
         return _not_judged("the model is not the baseline's")
     same_data = not any(change.affects & Affects.SCORES for change in changes) and now.total == then.total
+    judged = {
+        title: part for title, part in now.parts.items() if part.errors and not is_judged_as_ids(now, spec, part.output)
+    }
+    if not judged:
+        return _without_errors(spec)
     shared = _shared_samples(now, then, same_data)
     if not shared:
-        return _not_judged("no sample is known to be among the baseline's")
+        headline = "drift (max_error_growth) cannot be judged: no sample is known to be among the baseline's"
+        return Verdict(
+            Outcome.UNCHECKED, f"{headline}; record a new one with --jetson-update", KEY, reason=Reason.NO_BASELINE
+        )
     verdicts = []
     advice = []
-    for title, part in now.parts.items():
-        if not part.errors or is_judged_as_ids(now, spec, part.output):
-            continue
+    for title, part in judged.items():
         ours = _errors(part)
         theirs = _errors(then.parts[title]) if title in then.parts else {}
         pairs = [(error, theirs[shared[sample]]) for sample, error in ours.items() if shared.get(sample) in theirs]

@@ -17,9 +17,8 @@ from .verdict import Details, Verdict, percent, percent_below, rounded_up, short
 NOT_BLANK = 1e-2  # how far an output may be from a reference that is all but zero
 # Of the precision's default limit. A reference that varies less may be flat to a healthy engine too.
 _VISIBLE_VARIATION = 0.1
-_SURE = 4  # standard errors
-_PAIRS = 3
-_PAIRS_OF_IDS = 10  # an id jumps at a near tie, so a few jumps prove nothing
+_NEAR_TIES = 2  # ids that may differ by bad luck, even if they are all that varies
+DEFAULT_RESPONSE = 0.5
 
 
 def _element(flat: int, shape: Sequence[int]) -> list[int]:
@@ -125,23 +124,28 @@ def judge_elements(accuracy: Accuracy, spec: schema.Accuracy, precision: str) ->
             yield Verdict(Outcome.UNCHECKED, f"{headline}; {mend}", ("inputs",))
 
 
+def _least_variation(accuracy: Accuracy, spec: schema.Accuracy, name: str, precision: str) -> float:
+    """How much the reference must vary for the output's response to be judged."""
+    if is_judged_by_task(spec, name):
+        return math.inf
+    if is_judged_as_ids(accuracy, spec, name):
+        return 0 if sum(accuracy.ids[name].differing) > _NEAR_TIES else math.inf
+    if spec.min_response is not None:
+        return 0
+    return _VISIBLE_VARIATION * DEFAULT_ERROR[precision]
+
+
 def judge_response(accuracy: Accuracy, spec: schema.Accuracy, precision: str) -> Iterator[Verdict]:
     """Fails an output that follows too little of the reference's change, if that is beyond doubt."""
+    least = DEFAULT_RESPONSE if spec.min_response is None else spec.min_response
     for title, part in accuracy.parts.items():
-        response = part.response
-        if not response or not spec.min_response or is_judged_by_task(spec, part.output):
-            continue
-        if response.variation < _VISIBLE_VARIATION * DEFAULT_ERROR[precision]:
-            continue
-        if is_judged_as_ids(accuracy, spec, part.output):
-            has_enough_pairs = response.pairs >= _PAIRS_OF_IDS
-        else:
-            has_enough_pairs = response.pairs >= _PAIRS or response.share == 0
-        if has_enough_pairs and response.share < spec.min_response and response.share + _SURE * response.margin < 1:
-            followed = max(response.share, 0)
+        visible = _least_variation(accuracy, spec, part.output, precision)
+        too_low = [r.share for r in part.responses or () if r.variation >= visible and r.share + r.margin < 1]
+        followed = max(min(too_low, default=1), 0)
+        if followed < least:
             headline = (
                 f"output {short(title)!r} ignores its input: it follows {followed:.0%} of fp32's change "
-                f"from sample to sample (min_response {percent(spec.min_response)})"
+                f"between samples (min_response {percent(least)})"
             )
             details = [("passes at", f"min_response = {percent_below(followed)}")]
             yield Verdict(Outcome.FAILED, headline, ("accuracy", "min_response"), details, sample=part.sample[-1])

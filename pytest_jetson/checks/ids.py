@@ -22,7 +22,7 @@ def is_judged_as_ids(accuracy: Accuracy, spec: schema.Accuracy, name: str) -> bo
         return False
     if own.min_agreement is not None:
         return True
-    return name in accuracy.discrete and not (has_element_limits(own) or is_judged_by_task(spec, name))
+    return accuracy.holds_ids_or_counts(name) and not (has_element_limits(own) or is_judged_by_task(spec, name))
 
 
 def agreement(ids: Ids) -> float:
@@ -65,5 +65,6 @@ def judge_ids(accuracy: Accuracy, spec: schema.Accuracy, precision: str) -> Iter
         details = [
             ("worst", accuracy.name(worst)),
             ("passes at", f'outputs."{name}".min_agreement = {percent_below(agreement(ids))}'),
+            ("or", "a max_relative_error in that table judges the output as amounts"),
         ]
         yield Verdict(Outcome.FAILED, headline, ("accuracy", "outputs", name, "min_agreement"), details, sample=worst)

@@ -2,152 +2,138 @@
 
 from __future__ import annotations
 
-from typing import Iterator
+from typing import Iterator, NamedTuple
 
 from ..records.measurement import Measurement, Member
 from ..records.run import Origin, Outcome
 from ..suite.matrix import Variant
 from ..suite.schema import Compare, Concurrent
 from .gate import Status, judge_latency
-from .verdict import Details, Verdict, change, ms, percent, worst_of
+from .verdict import Verdict, change, ms, percent, worst_of
 
 _THROTTLED = "inconclusive: the board was throttled; cool it and run again"
+_NOISY = "within the noise; lock the clocks and run again"
+_ON_DLA = "DLA is built for efficiency, not speed: a core has a fraction of the GPU's TOPS, and leaves the GPU free"
 
 
-def speedup(ours: Measurement, twin: Measurement, batches: float) -> tuple[float, float, float] | None:
-    """The twin's time per sample over ours, with its interval. Imported summaries are taken at their word."""
+class Speedup(NamedTuple):
+    """The twin's time per sample over ours."""
+
+    ratio: float
+    at_best: float  # the top of its interval
+
+    def __str__(self) -> str:
+        if self.ratio >= 1:
+            return f"{self.ratio:.3f}x as fast"
+        return f"{1 / self.ratio:.2f}x slower"
+
+
+def _speedup(ours: Measurement, twin: Measurement, batches: float) -> Speedup | None:
     if ours.timing and twin.timing and ours.timing.series and twin.timing.series:
         found = judge_latency(ours.timing.series, twin.timing.series)
-        lone = Origin.IMPORTED in (ours.source, twin.source)
-        low, high = (found.ratio, found.ratio) if lone else found.interval
-        return found.ratio * batches, low * batches, high * batches
+        if Origin.IMPORTED in (ours.source, twin.source):  # summaries are taken at their word
+            return Speedup(found.ratio * batches, found.ratio * batches)
+        return Speedup(found.ratio * batches, found.interval[1] * batches)
     our_qps = ours.typical("qps")
     twin_qps = twin.typical("qps")
     if not (our_qps and twin_qps):
         return None
     ratio = our_qps / twin_qps * batches
-    return ratio, ratio, ratio
+    return Speedup(ratio, ratio)
 
 
 def _side(measurement: Measurement) -> str:
-    median, qps, energy = (measurement.typical(figure) for figure in ("median_ms", "qps", "energy_mj"))
-    figures = [
-        median and ms(median),
-        qps and f"{qps:.4g} qps",
-        f"{energy:.3g} mJ per inference" if energy else "energy unknown",
-    ]
-    return f"{measurement.variant}: " + ", ".join(str(figure) for figure in figures if figure)
+    median = measurement.typical("median_ms")
+    qps = measurement.typical("qps")
+    energy = measurement.typical("energy_mj")
+    figures = []
+    if median:
+        figures.append(ms(median))
+    if qps:
+        figures.append(f"{qps:.4g} qps")
+    figures.append(f"{energy:.3g} mJ per inference" if energy else "energy unknown")
+    return f"{measurement.variant}: {', '.join(figures)}"
 
 
-def _speed(speedup: float) -> str:
-    return f"{speedup:.3f}x as fast" if speedup >= 1 else f"{1 / speedup:.2f}x slower"
+def _judge_speedup(found: Speedup | None, least: float, other: Variant) -> Verdict:
+    key = ("min_speedup",)
+    if found is None:
+        return Verdict(Outcome.UNCHECKED, "one of the two has no timing; record both", key)
+    if found.ratio >= least:
+        return Verdict(Outcome.PASSED)
+    word = "as" if found.ratio >= 1 else "than"
+    headline = f"{found} {word} {other.id} (min_speedup {least:g})"
+    if found.at_best < least:
+        return Verdict(Outcome.FAILED, headline, key)
+    return Verdict(Outcome.UNCHECKED, f"inconclusive: {headline}, {_NOISY}", key)
+
+
+def _judge_energy(ours: Measurement, twin: Measurement, batches: float, most: float, other: Variant) -> Verdict:
+    key = ("max_energy_ratio",)
+    energy = ours.typical("energy_mj")
+    twin_energy = twin.typical("energy_mj")
+    if not (energy and twin_energy):
+        return Verdict(Outcome.UNCHECKED, "the energy is unknown; it needs a board with readable power sensors", key)
+    ratio = energy / twin_energy / batches
+    if ratio > most:
+        return Verdict(Outcome.FAILED, f"takes {ratio:.2f}x the energy of {other.id} (max_energy_ratio {most:g})", key)
+    return Verdict(Outcome.PASSED)
 
 
 def judge_compare(spec: Compare, variant: Variant, ours: Measurement, other: Variant, twin: Measurement) -> Verdict:
-    batches = variant.batch / other.batch
-    found = speedup(ours, twin, batches)
-    figure = _speed(found[0]) if found else ""
-    verdicts = []
     if any(side.timing and side.timing.throttled for side in (ours, twin)):
         return Verdict(Outcome.UNCHECKED, _THROTTLED)
+    batches = variant.batch / other.batch
+    found = _speedup(ours, twin, batches)
+    verdicts = []
     if spec.min_speedup is not None:
-        headline = (
-            f"{figure} {'as' if found and found[0] >= 1 else 'than'} {other.id} (min_speedup {spec.min_speedup:g})"
-        )
-        if found is None:
-            verdicts.append(Verdict(Outcome.UNCHECKED, "one of the two has no timing; record both", ("min_speedup",)))
-        elif found[2] < spec.min_speedup:
-            verdicts.append(Verdict(Outcome.FAILED, headline, ("min_speedup",)))
-        elif found[0] < spec.min_speedup:
-            verdicts.append(
-                Verdict(
-                    Outcome.UNCHECKED,
-                    f"inconclusive: {headline}, within the noise; lock the clocks and run again",
-                    ("min_speedup",),
-                )
-            )
+        verdicts.append(_judge_speedup(found, spec.min_speedup, other))
     if spec.max_energy_ratio is not None:
-        energy = ours.typical("energy_mj")
-        twin_energy = twin.typical("energy_mj")
-        if not (energy and twin_energy):
-            verdicts.append(
-                Verdict(
-                    Outcome.UNCHECKED,
-                    "the energy is unknown; it needs a board with readable power sensors",
-                    ("max_energy_ratio",),
-                )
-            )
-        elif energy / twin_energy / batches > spec.max_energy_ratio:
-            headline = (
-                f"takes {energy / twin_energy / batches:.2f}x the energy of {other.id} "
-                f"(max_energy_ratio {spec.max_energy_ratio:g})"
-            )
-            verdicts.append(Verdict(Outcome.FAILED, headline, ("max_energy_ratio",)))
+        verdicts.append(_judge_energy(ours, twin, batches, spec.max_energy_ratio, other))
     verdict = worst_of(verdicts)
-    verdict.headline = verdict.headline or f"{figure}, against {other.id}"
-    verdict.figure = figure
+    verdict.figure = str(found or "")
+    verdict.headline = verdict.headline or f"{verdict.figure}, against {other.id}"
     verdict.details += [("variant", _side(ours)), ("against", _side(twin))]
-    if found and found[0] < 1 and variant.dla_core is not None and other.dla_core is None:
-        verdict.details.append(
-            (
-                "note",
-                (
-                    "DLA is built for efficiency, not speed: a core has a fraction "
-                    "of the GPU's TOPS, and leaves the GPU free"
-                ),
-            )
-        )
+    if found and found.ratio < 1 and variant.dla_core is not None and other.dla_core is None:
+        verdict.details.append(("note", _ON_DLA))
     return verdict
 
 
-def _slowdowns(spec: Concurrent, members: list[Member]) -> Iterator[Verdict]:
-    for member in members if spec.max_slowdown is not None else ():
-        limit = spec.max_slowdown or 0
-        found = judge_latency(member.alone.series, member.together.series, limit)
-        headline = f"{member.variant} is {change(found.ratio)} beside the others (max_slowdown {percent(limit)})"
+def _slowdowns(members: list[Member], most: float) -> Iterator[Verdict]:
+    for member in members:
+        found = judge_latency(member.alone.series, member.together.series, most)
+        headline = f"{member.variant} is {change(found.ratio)} beside the others (max_slowdown {percent(most)})"
         if found.status is Status.REGRESSED:
             yield Verdict(Outcome.FAILED, headline, ("max_slowdown",))
-        elif found.ratio > 1 + limit:
-            yield Verdict(
-                Outcome.UNCHECKED,
-                f"inconclusive: {headline}, within the noise; lock the clocks and run again",
-                ("max_slowdown",),
-            )
+        elif found.ratio > 1 + most:
+            yield Verdict(Outcome.UNCHECKED, f"inconclusive: {headline}, {_NOISY}", ("max_slowdown",))
+
+
+def _latencies(member: Member) -> str:
+    together = member.together.typical("median_ms") or 0
+    alone = member.alone.typical("median_ms") or 0
+    return f"{member.variant}: {ms(together)} together, {ms(alone)} alone"
 
 
 def judge_concurrent(spec: Concurrent, members: list[Member], batches: list[int]) -> Verdict:
-    if any(member.alone.throttled or member.together.throttled for member in members):
+    timings = [timing for member in members for timing in (member.alone, member.together)]
+    if any(timing.throttled for timing in timings):
         return Verdict(Outcome.UNCHECKED, _THROTTLED)
-    alone = [(m.alone.typical("qps") or 0) * batch for m, batch in zip(members, batches)]
-    total = sum((m.together.typical("qps") or 0) * batch for m, batch in zip(members, batches))
-    if not all(alone) or not all(m.alone.series and m.together.series for m in members):
+    if not all(timing.series and timing.typical("qps") for timing in timings):
         return Verdict(Outcome.UNCHECKED, "the recording holds no timing; record it again")
-    scaling = total / max(alone)
-    verdicts = list(_slowdowns(spec, members))
+    fastest = max((member.alone.typical("qps") or 0) * batch for member, batch in zip(members, batches))
+    total = sum((member.together.typical("qps") or 0) * batch for member, batch in zip(members, batches))
+    scaling = total / fastest
     headline = f"together they give {scaling:.2f}x the throughput of the fastest alone"
+    verdicts = []
     if spec.min_scaling is not None and scaling < spec.min_scaling:
-        verdicts.insert(0, Verdict(Outcome.FAILED, f"{headline} (min_scaling {spec.min_scaling:g})", ("min_scaling",)))
+        verdicts.append(Verdict(Outcome.FAILED, f"{headline} (min_scaling {spec.min_scaling:g})", ("min_scaling",)))
+    if spec.max_slowdown is not None:
+        verdicts += _slowdowns(members, spec.max_slowdown)
     verdict = worst_of(verdicts)
     verdict.headline = verdict.headline or headline
     verdict.figure = f"{scaling:.2f}x throughput"
-    details: Details = [
-        (
-            "latency",
-            (
-                f"{m.variant}: {ms(m.together.typical('median_ms') or 0)} together, "
-                f"{ms(m.alone.typical('median_ms') or 0)} alone"
-            ),
-        )
-        for m in members
-    ]
-    details.append(
-        (
-            "total",
-            (
-                f"{total:.4g} samples a second, against {max(alone):.4g}: "
-                f"more engines raise throughput, and never lower latency"
-            ),
-        )
-    )
-    verdict.details += details
+    verdict.details += [("latency", _latencies(member)) for member in members]
+    lesson = "more engines raise throughput, and never lower latency"
+    verdict.details.append(("total", f"{total:.4g} samples a second, against {fastest:.4g}: {lesson}"))
     return verdict

@@ -28,8 +28,9 @@ def _is_near_chance(classes: Classes, top1: float) -> bool:
     count = len(classes.reference_rank)
     if classes.chance is None or count < _FEW_LABELS:
         return False
-    luck = 2 * math.sqrt(abs(classes.chance * (1 - classes.chance)) / count)
-    return top1 <= classes.chance + min(max(luck, 0.03), 0.2)
+    room = 1 - classes.chance
+    luck = 2 * math.sqrt(abs(classes.chance * room) / count)
+    return top1 - classes.chance <= min(max(luck, 0.03 * room), 0.3 * room)
 
 
 def _labelled(classes: Classes, spec: schema.Accuracy) -> Iterator[Verdict]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..checks.verdict import counted
 from ..errors import JetsonError
 from ..files import shown
-from ..records.orphans import orphans
+from ..records.orphans import orphans, recorded_suite_files
 from ..suite.project import read_project
 from . import common
 
@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
     for path in arguments.suites:
         if not path.exists():
             raise JetsonError(f"{shown(path)}: no such file or folder")
-    project = read_project([root, *(path.absolute() for path in arguments.suites)])
+    project = read_project([root, *(path.absolute() for path in arguments.suites)], recorded_suite_files(store, root))
     if project.errors:
         raise JetsonError(f"{project.errors[0]}\nmend that suite first, or its baselines would count as orphans")
     if not project.suites:
@@ -40,5 +40,5 @@ def run(arguments: argparse.Namespace) -> int:
     elif arguments.delete:
         print(f"removed {counted(len(found), 'baseline')}")
     else:
-        print(f"no suite has {counted(len(found), 'baseline')} any more; pytest-jetson prune --delete removes them")
+        print(f"no suite has {counted(len(found), 'baseline')} any more; add --delete to remove them")
     return 0

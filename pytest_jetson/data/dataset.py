@@ -222,16 +222,29 @@ class Dataset:
     def batch_of(self, sample: int) -> Arrays:
         return next(itertools.islice(self.batches(), sample // self.batch, None))[0]
 
-    def files(self) -> list[DataFile]:
-        """Those of the input that has the most. They are named from the suite's folder, or by their own."""
-        found = []
-        for source in max(self._sources.values(), key=len):
-            try:
-                name = source.path.relative_to(self._suite.path.parent).as_posix()
-            except ValueError:
-                name = "/".join(source.path.parts[-2:])
-            found.append(DataFile(printable(name), source.first, source.count))
-        return found
+    def _stored_name(self, path: Path) -> str:
+        """From the suite's folder, or else with its own folder alone."""
+        try:
+            return printable(path.relative_to(self._suite.path.parent).as_posix())
+        except ValueError:
+            return printable("/".join(path.parts[-2:]))
+
+    def files(self) -> dict[str, list[DataFile]]:
+        """Those in use, by input."""
+        return {
+            name: [DataFile(self._stored_name(source.path), source.first, source.count) for source in sources]
+            for name, sources in self._sources.items()
+            if sources
+        }
+
+    def mispaired(self) -> Iterator[str]:
+        """Two inputs whose files share names, and are not paired by them."""
+        listings = [files for files in map(self._files, self.ports) if len(files) == self.total]
+        for first, second in zip(listings, listings[1:]):
+            if {path.stem for path in first} & {path.stem for path in second}:
+                unlike = next(((a, b) for a, b in zip(first, second) if a.stem != b.stem), None)
+                if unlike:
+                    yield f"inputs are paired by order, so {shown(unlike[0])} goes with {shown(unlike[1])}"
 
     def left_out(self) -> Iterator[str]:
         """Names the files that lie among the data, and are not read as samples."""

@@ -35,10 +35,8 @@ def read_labels(suite: Suite, variant: Variant, source: str, total: int, count: 
         if not patterns:
             raise JetsonError("accuracy.labels needs an input with data: random input has no true class")
         files = data_files(suite, [variant.fill(pattern) for pattern in patterns])
-        if len(files) != total:
-            files = []  # they hold several samples each, so their names say nothing of one
         if source.lower() == FOLDERS:
-            labels = Labels(_from_folders(files, classes))
+            labels = Labels(_from_folders(files if len(files) == total else [], classes))
         else:
             labels = _from_file(suite.file(variant.fill(source)), files, total)
     except JetsonError as error:
@@ -64,7 +62,7 @@ def _from_file(path: Path, files: list[Path], total: int) -> Labels:
     if path.suffix.lower() in ARRAYS:
         labels = Labels(_from_array(path), order_doubt(path, files))
     else:
-        labels = _from_text(path, files)
+        labels = _from_text(path, files, total)
     if len(labels.values) != total:
         raise JetsonError(f"{shown(path)} has {len(labels.values)} labels for {total} samples")
     return labels
@@ -103,7 +101,7 @@ def _rows(path: Path) -> list[tuple[int, list[str]]]:
         raise JetsonError(f"{shown(path)} is not a text or CSV file: {error}") from None
 
 
-def _from_text(path: Path, files: list[Path]) -> Labels:
+def _from_text(path: Path, files: list[Path], total: int) -> Labels:
     rows = _rows(path)
     start = next((i for i, (_, cells) in enumerate(rows) if any(_whole(c) is not None for c in cells)), None)
     if start is None:
@@ -127,7 +125,9 @@ def _from_text(path: Path, files: list[Path]) -> Labels:
         for index in range(len(first))
         if index != candidates[0]
     ]
-    named = rows_of_files(path, [number for number, _ in rows], columns, labels, files)
+    named = None
+    if len(files) == total:  # or they hold several samples each, and their names say nothing of one
+        named = rows_of_files(path, [number for number, _ in rows], columns, labels, files)
     if named is None:
         return Labels(labels, order_doubt(path, files, columns))
     return Labels([labels[row] for row in named])

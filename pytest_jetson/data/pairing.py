@@ -64,16 +64,15 @@ def rows_of_files(
     path: Path, lines: Sequence[int], columns: Sequence[Column], labels: Sequence[int], files: list[Path]
 ) -> list[int] | None:
     """Each file's row, whatever their order; None if no column names the files."""
-    if not files:
-        return None
     known = Counter(name for file in files for name in _names(file))
     # File names are better evidence than bare ids, and ids better than a column that only counts the rows.
     for column in sorted(columns, key=lambda column: (not _has_suffix(column), _only_counts(column))):
         names = [_as_name(cell, known) for cell in column]
+        matched = sum(bool(known[name]) for name in set(names))
         if _only_counts(column):
-            names_the_files = sum(known[name] == 1 for name in names) == len(files)
+            names_the_files = matched == len(files)
         else:
-            names_the_files = _has_suffix(column) or any(known[name] for name in names)
+            names_the_files = _has_suffix(column) or matched > len(files) * 0.7
         if names_the_files:
             return _rows_by(path, lines, names, labels, files, known)
     return None
@@ -86,14 +85,12 @@ def _naturally(file: Path) -> list[tuple[int, str]]:
 
 def order_doubt(path: Path, files: list[Path], columns: Sequence[Column] = ()) -> str | None:
     """For labels that are paired by their order: why that may not be the one that was meant."""
-    if not files:
-        return None
-    paired = f"{shown(path)} is paired with the files by order"
-    mend = "write rows of file and class to pair them by name"
+    paired = f"{shown(path)} is paired with the samples by order"
+    mend = "put it in the data's order, or give each sample a file and name that"
     for earlier, later in zip(files, files[1:]):
         if earlier < later and _naturally(earlier) > _naturally(later):
             return f"{paired}, in which {shown(earlier)} comes before {shown(later)}; {mend}"
     for column in columns:
         if len(set(column)) == len(column) > 1 and not _only_counts(column):
-            return f"{paired}, since {column[0][:40]!r} and the rest of its column name none of them; {mend}"
+            return f"{paired}, since {column[0][:40]!r} and the rest of its column name no file; {mend}"
     return None

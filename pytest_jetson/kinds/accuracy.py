@@ -30,7 +30,7 @@ def _with_drift(subject: Subject, measurement: Measurement, verdict: Verdict) ->
     if verdict.failed or not baseline:
         return verdict
     drift = judge_drift(measurement, baseline, subject.source.settings.accuracy, subject.variant.precision)
-    if drift.failed:
+    if drift.failed or (drift.outcome is Outcome.UNCHECKED and verdict.outcome is Outcome.PASSED):
         verdict = replace(drift, figure=verdict.figure, figures=verdict.figures, advice=verdict.advice + drift.advice)
     else:
         verdict.advice += drift.advice

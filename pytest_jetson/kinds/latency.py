@@ -110,7 +110,7 @@ def _confirmed(subject: Subject, slow: Verdict) -> Verdict:
         verdict = _against_baseline(subject, measurement, "after a rebuild")
     # What was said of the first engine must hold for this one too.
     for kind in KINDS:
-        if kind.guards_baseline and (kind.name in subject.judged or kind.name == "build"):
+        if kind.guards_baseline and (kind.name in subject.judged or kind.is_the_build):
             again = judge_variant(kind, subject)
             is_excused = standing(again, live.xfail(kind.name)) is Standing.XFAILED
             if again.failed and not is_excused and not verdict.failed:

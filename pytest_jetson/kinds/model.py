@@ -64,6 +64,7 @@ def _fit_inputs(context: Context, suite: Suite) -> Iterator[str]:
             data = Dataset(suite, variant, ports, use, most=1)
             yield from data.doubts()
             yield from data.left_out()
+            yield from data.mispaired()
             if labels and use is Use.DATA:
                 read_labels(suite, variant, labels, data.total, data.count, None)
 

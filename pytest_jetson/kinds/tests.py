@@ -62,14 +62,14 @@ def tests_of(suite: Suite, module: str) -> Iterator[SuiteTest]:
 
 def judge_variant(kind: Kind, subject: Subject) -> Verdict:
     subject.is_ours = True
-    if kind.needs_hardware:
-        why_not = _module(kind).why_not_replayed(subject.context) if not subject.live else None
+    if kind.needs_hardware and not subject.live:
+        why_not = _module(kind).why_not_replayed(subject.context)
         if why_not:
             return Verdict(Outcome.SKIPPED, f"hardware only: {why_not}")
     verdict = subject.attempt(lambda: _judge_and_note(kind, subject), spoils=kind.in_baseline or kind.is_timed)
     subject.judged.add(kind.name)
-    if verdict.reason is Reason.NO_ENGINE and kind.name != "build":
-        verdict.reason = Reason.BROKEN  # only the build test can be expected to fail so
+    if verdict.reason is Reason.NO_ENGINE and not kind.is_the_build:
+        verdict.reason = Reason.BROKEN
     known = subject.source.known
     if subject.live and known and kind.guards_baseline and verdict.reason is not Reason.ENDED:
         known.verdicts[kind.name] = standing(verdict, subject.source.xfail(kind.name))

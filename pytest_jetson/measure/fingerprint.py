@@ -132,9 +132,10 @@ class Fingerprints:
         """None while any of their files is absent."""
         return self._samples(variant, use)[0]
 
-    def labels(self, variant: Variant, settings: Settings) -> str | None:
-        """The checksum of the file of labels; None if there is none at hand."""
-        return self.file(variant.fill(settings.accuracy.labels)) if settings.accuracy.labels else None
+    def labels(self, variant: Variant, named: str) -> tuple[str | None, str]:
+        """The checksum of the file of labels, if it is at hand, and a digest of its name."""
+        path = variant.fill(named)
+        return self.file(path), _names([path])
 
     def _counted_alone(self, variant: Variant, settings: Settings) -> list[Setting]:
         if id(settings) not in self._settings:

@@ -149,6 +149,7 @@ class LiveSource(Source):
         """Build it anew without the caches, and forget what was measured of the engine before."""
         self.measurement.timing = None
         self.measurement.accuracy = None
+        self.measurement.verdicts.clear()
         self._build(again=True)
 
     def forget_timing(self) -> None:
@@ -210,11 +211,12 @@ class LiveSource(Source):
         accuracy.total = data.total
         accuracy.random_input = data.is_random
         accuracy.files = data.files()
-        accuracy.notes = [self.context.scrub(note) for note in data.left_out()]
+        accuracy.notes = [self.context.scrub(note) for note in (*data.left_out(), *data.mispaired())]
         labels = self._labels()
         if labels and labels.doubt:
             accuracy.notes.append(self.context.scrub(labels.doubt))
-        accuracy.labels_file = self.prints.labels(self.variant, self.settings)
+        if self.settings.accuracy.labels:
+            accuracy.labels_file, accuracy.labels_name = self.prints.labels(self.variant, self.settings.accuracy.labels)
         measurement.accuracy = accuracy
         return accuracy
 

@@ -106,8 +106,8 @@ class References:
     def _rebatched(self, entry: Entry[_Layout]) -> Iterator[Arrays]:
         batches = read_batches(entry.folder / "batches")
         samples = (dict(zip(batch, rows)) for batch in batches for rows in zip(*batch.values()))
-        for group in _in_batches(itertools.islice(samples, self._graphs.data.count), self._graphs.variant.batch):
-            yield {name: np.stack([sample[name] for sample in group]) for name in group[0]}
+        groups = _in_batches(itertools.islice(samples, self._graphs.data.count), self._graphs.variant.batch)
+        return ({name: np.stack([sample[name] for sample in group]) for name in group[0]} for group in groups)
 
 
 def _in_batches(samples: Iterator[Arrays], size: int) -> Iterator[list[Arrays]]:

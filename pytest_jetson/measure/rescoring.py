@@ -50,6 +50,16 @@ class Rescoring:
         recorded = self._recorded
         return read_labels(source.suite, source.variant, named, recorded.total, recorded.samples, None).values
 
+    def _names_other_labels(self) -> bool:
+        """For labels that cannot be read and paired here."""
+        recorded = self._recorded
+        if not (self._limits.labels and recorded.labels_name):
+            return False
+        checksum, name = self._source.prints.labels(self._source.variant, self._limits.labels)
+        if checksum and recorded.labels_file:
+            return checksum != recorded.labels_file
+        return name != recorded.labels_name
+
     def _score(self, scorer: Scorer) -> Accuracy | None:
         recorded = self._recorded
         path = self._store.kept_outputs(self._source.key, self._recording)
@@ -87,10 +97,8 @@ class Rescoring:
         has_changed = must or scoring_digest(self._limits) != recorded.scoring
         if labels:
             has_changed |= scorer.result.labels != recorded.labels
-        elif self._limits.labels and recorded.labels_file:
-            checksum = source.prints.labels(source.variant, source.settings)
-            if checksum and checksum != recorded.labels_file:
-                return None  # other labels, and no data to pair them with
+        elif self._names_other_labels():
+            return None
         has_changed |= any(scorer.result.metric_code.get(name) != code for name, code in recorded.metric_code.items())
         if not has_changed and not self._limits.metrics:
             return recorded

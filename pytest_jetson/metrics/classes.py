@@ -81,6 +81,9 @@ class BestGuesses(Task):
         if not (self.result.classes and self.rules.labels):
             return
         labels = self.rules.labels[: len(self._guesses)]
-        in_use = len(set(labels))
-        self.result.classes.chance = rounded(1 / (in_use if in_use > 1 else self._class_count))
+        guessed = Counter(self._guesses)
+        chance = sum(guessed[label] for label in labels) / len(labels) ** 2  # were the same guesses dealt at random
+        if len(set(labels)) == 1:
+            chance = 1 / self._class_count
+        self.result.classes.chance = rounded(chance)
         self.result.classes.suspicion = likeliest_mislabelling(self._guesses, labels)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+from types import CodeType
 
 import numpy as np
 
@@ -10,16 +12,32 @@ from ..errors import JetsonError, nearest
 from ..records.accuracy import Accuracy
 from ..worker.digests import digest
 from ..worker.readings import rounded
-from .task import CustomMetric, Rules, Sample, Task
+from .task import Rules, Sample, Task
 
 _HUGE = 1e30  # an infinity, such as the PSNR of equal outputs, is a value, but JSON has none
 
 
-def _source_digest(metric: CustomMetric) -> str:
+def _names_in(code: CodeType) -> set[str]:
+    inner = [_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
+    return set(code.co_names).union(*inner)
+
+
+def _definition(value: object, seen: set[int]) -> object:
+    """A function's source, with the user's own functions and the numbers that it names."""
+    if type(value) in (bool, int, float):
+        return repr(value)
+    if isinstance(value, functools.partial):
+        return [_definition(item, seen) for item in (value.func, *value.args, *value.keywords.values())]
+    if not inspect.isfunction(value) or id(value) in seen or "-packages" in value.__code__.co_filename:
+        return None
+    seen.add(id(value))
     try:
-        return digest(inspect.getsource(metric).split())[:12]
-    except (OSError, TypeError):
-        return ""
+        source = inspect.getsource(value).split()
+        named = dict(inspect.getclosurevars(value).nonlocals)
+    except (OSError, ValueError):
+        return None
+    named.update({name: value.__globals__[name] for name in _names_in(value.__code__) if name in value.__globals__})
+    return [source, {name: _definition(named[name], seen) for name in sorted(named) if "@" not in name}]
 
 
 class CustomMetrics(Task):
@@ -29,7 +47,7 @@ class CustomMetrics(Task):
             if name not in rules.metrics:
                 problem = f"no pytest_jetson_metrics hook offers a metric {name!r}; {nearest(name, rules.metrics)}"
                 raise JetsonError(problem, ("accuracy", "metrics", name))
-            result.metric_code[name] = _source_digest(rules.metrics[name])
+            result.metric_code[name] = digest(_definition(rules.metrics[name], set()))[:12]
 
     def add(self, sample: Sample) -> None:
         for name in self.rules.limits.metrics:

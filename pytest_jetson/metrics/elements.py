@@ -152,8 +152,7 @@ class _PartScorer:
 
     def finish(self, known_scale: float | None) -> None:
         part = self.part
-        if part.errors:
-            part.response = self._response.result()
+        part.responses = self._response.results() if part.errors else []
         if not self._norms or self._most_elements > FEW_NUMBERS:
             return
         scale = known_scale or data_set_scale(self._norms)

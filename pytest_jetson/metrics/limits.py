@@ -55,24 +55,28 @@ def limits_of(accuracy: Accuracy, name: str, default_error: float | None) -> Lim
 
 # The samples count in a recording's fingerprint, and the labels by their content. The rest keep the form that
 # released recordings were digested in. Any other key that affects scores is added after them.
+_MATCHING = ("format", "scores", "classes", "count", "min_score", "min_iou", "score_tolerance")
 _ACCOUNTED_FOR = {
-    *("samples", "labels", "logits", "rtol", "axis", "others", "threshold"),
-    *("format", "scores", "classes", "count", "min_score", "min_iou", "score_tolerance"),
+    *(("samples",), ("labels",), ("logits",), ("rtol",), ("outputs", "rtol")),
+    *(("outputs", "split", name) for name in ("axis", "others")),
+    *(("outputs", "segmentation", name) for name in ("axis", "threshold")),
+    *(("outputs", "detections", name) for name in _MATCHING),
 }
 
 
 def _shaping(output: Output) -> list[object]:
-    split = output.split
-    boxes = output.detections
-    masks = output.segmentation
-    matching = boxes and (boxes.min_score, boxes.min_iou, boxes.score_tolerance, 0)
-    return [
-        output.rtol is not None and [output.rtol],
-        split and (split.axis, split.others),
-        boxes and matching and (boxes.format, boxes.scores, boxes.classes, boxes.count, *matching),
-        masks and (masks.axis, masks.threshold),
-        bool(boxes or masks) and has_element_limits(output),
-    ]
+    found: list[object] = [False, None, None, None, False]
+    if output.rtol is not None:
+        found[0] = [output.rtol]
+    if output.split:
+        found[1] = [output.split.axis, output.split.others]
+    if output.detections:
+        found[2] = [*(getattr(output.detections, name) for name in _MATCHING), 0]
+    if output.segmentation:
+        found[3] = [output.segmentation.axis, output.segmentation.threshold]
+    if output.detections or output.segmentation:
+        found[4] = has_element_limits(output)
+    return found
 
 
 def scoring_digest(accuracy: Accuracy) -> str:
@@ -80,6 +84,7 @@ def scoring_digest(accuracy: Accuracy) -> str:
     outputs = {name: _shaping(output) for name, output in accuracy.outputs.items()}
     shaping = {name: facts for name, facts in outputs.items() if any(facts)}
     settings = settings_in(accuracy, Affects.SCORES)
-    others = [(setting.key, setting.value) for setting in settings if setting.key[-1] not in _ACCOUNTED_FOR]
+    # The second part of a key, if it has one, is the name of an output.
+    others = [(each.key, each.value) for each in settings if each.key[:1] + each.key[2:] not in _ACCOUNTED_FOR]
     released = (shaping, accuracy.rtol, wants_classes(accuracy), accuracy.logits, sorted(accuracy.metrics))
     return digest(*released, *others)[:12]

@@ -12,9 +12,9 @@ from .limits import table_of
 from .task import Sample, Task, mark_broken, not_finite
 
 
-def _mask(name: str, array: np.ndarray, spec: schema.Segmentation) -> np.ndarray:
-    if array.dtype.kind != "f":
-        return array.astype(np.int64)
+def _mask(name: str, array: np.ndarray, spec: schema.Segmentation, holds_ids: bool) -> np.ndarray:
+    if array.dtype.kind != "f" or holds_ids:
+        return np.asarray(np.rint(array.astype(np.float64)), np.int64)
     if not -array.ndim <= spec.axis < array.ndim:
         raise JetsonError(f"output {name!r} has no axis {spec.axis}", ("accuracy", "outputs", name, "segmentation"))
     if array.shape[spec.axis] == 1:
@@ -49,8 +49,9 @@ class ClassMasks(Task):
                 mark_broken(self.result, name, sample, flaw)
                 masks.agreement.append(0.0)
                 continue
-            ours = _mask(name, sample.got[name], spec)
-            true = _mask(name, sample.expected[name], spec)
+            holds_ids = self.result.holds_ids_or_counts(name)
+            ours = _mask(name, sample.got[name], spec, holds_ids)
+            true = _mask(name, sample.expected[name], spec, holds_ids)
             same = ours == true
             masks.agreement.append(rounded(float(same.mean())))
             _count(masks.intersection, true[same])

@@ -35,7 +35,7 @@ def check_names(limits: schema.Accuracy, outputs: list[str]) -> None:
 class Scorer:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
-        self.result = Accuracy(scoring_digest(rules.limits), batch=rules.batch, discrete=list(rules.discrete))
+        self.result = Accuracy(scoring_digest(rules.limits), batch=rules.batch, discrete=dict(rules.discrete))
         if rules.labels:
             self.result.labels = digest(rules.labels)
         self._tasks = [task(rules, self.result) for task in TASKS]

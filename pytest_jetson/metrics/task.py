@@ -8,7 +8,7 @@ from typing import Callable, Mapping, Sequence
 
 import numpy as np
 
-from ..records.accuracy import Accuracy, Part
+from ..records.accuracy import Accuracy, Discrete, Part
 from ..suite import schema
 from ..worker.frames import Arrays
 
@@ -24,7 +24,7 @@ class Rules:
     batch: int = 1
     labels: Sequence[int] | None = None
     metrics: Mapping[str, CustomMetric] = field(default_factory=dict)
-    discrete: Sequence[str] = ()  # the outputs that the model decides or counts
+    discrete: Mapping[str, Discrete] = field(default_factory=dict)
     scales: Mapping[str, float] = field(default_factory=dict)  # the data set's, when only some samples are scored
 
 

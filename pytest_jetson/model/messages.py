@@ -6,6 +6,7 @@ This is all that the host imports of this package. A request that writes is give
 from dataclasses import dataclass, field
 from typing import Any, Dict, List, Optional, Union
 
+from ..records.accuracy import Discrete
 from ..worker.codec import Word
 from ..worker.protocol import Done, Request
 
@@ -48,7 +49,7 @@ class Plugins:
 class ModelFacts:
     inputs: List[Tensor]
     outputs: List[Tensor]
-    discrete: List[str]  # the outputs that are decided or counted, not rounded from an amount
+    discrete: Dict[str, Discrete]
     sparse: Dict[str, bool]  # for each layer that 2:4 applies to
     has_qdq: bool
     quantised: Optional[str]  # the precision of its activations' Q/DQ

@@ -12,11 +12,10 @@ from ..worker.codec import Word
 
 @dataclass
 class Response:
-    """How the engine's output changes from one sample to the next, against how the reference's does."""
+    """How the engine's output changes between samples, against how the reference's does."""
 
     share: float  # of the reference's change that it follows: 1 when healthy, 0 when it ignores its input
-    margin: float  # the standard error of that
-    pairs: float  # the number of pairs of samples that it effectively rests on
+    margin: float  # by how much noise can have lowered that
     variation: float  # the reference's change, relative to its size
 
 
@@ -38,11 +37,20 @@ class Part:
     patterns: Dict[str, str] = field(default_factory=dict)  # by sample: where the wrong elements lie
     mixed_scales: Optional[str] = None
     scale: Optional[float] = None  # of an output of a few numbers: the least norm that errors are relative to
-    response: Optional[Response] = None
+    responses: Optional[List[Response]] = None
 
     @property
     def errors(self) -> List[float]:
         return [error for error in self.error if error is not None]
+
+
+class Discrete(Word):
+    """What an output holds that a model decides or counts, and does not round from an amount."""
+
+    IDS = "ids"
+    RANKING = "ranking"  # the best few ids, along its last axis
+    COUNTS = "counts"
+    MIXED = "mixed"  # some of these, joined to amounts
 
 
 @dataclass
@@ -107,7 +115,7 @@ class Accuracy:
     total: int = 0  # in the whole data set, over which the samples are spread evenly
     batch: int = 1
     random_input: bool = False
-    discrete: List[str] = field(default_factory=list)  # the outputs that the model decides or counts
+    discrete: Dict[str, Discrete] = field(default_factory=dict)  # the outputs that the model decides or counts
     parts: Dict[str, Part] = field(default_factory=dict)
     ids: Dict[str, Ids] = field(default_factory=dict)
     classes: Optional[Classes] = None
@@ -116,27 +124,33 @@ class Accuracy:
     metrics: Dict[str, List[Optional[float]]] = field(default_factory=dict)
     metric_code: Dict[str, str] = field(default_factory=dict)  # a digest of each metric's source
     inputs: List[int] = field(default_factory=list)  # a checksum of each sample, by which two runs share it
-    files: List[DataFile] = field(default_factory=list)
+    files: Dict[str, List[DataFile]] = field(default_factory=dict)  # by input
     labels: Optional[str] = None  # a digest of the labels as they were paired
     labels_file: Optional[str] = None  # its checksum
+    labels_name: Optional[str] = None  # a digest of its name, for when it is absent
     tensors: Optional[str] = None  # the checksum of the .npz beside the measurement
     fault: List[str] = field(default_factory=list)  # what the emulation says of a failure
     notes: List[str] = field(default_factory=list)
+
+    def holds_ids_or_counts(self, output: str) -> bool:
+        return self.discrete.get(output) not in (None, Discrete.MIXED)
 
     def in_data(self, sample: int) -> int:
         """A sample's number in the user's data."""
         return sample * max(self.total, self.samples) // max(self.samples, 1)
 
     def name(self, sample: int) -> str:
-        """A sample's number, with the file that it came from."""
+        """A sample's number, with the files that it came from."""
         number = self.in_data(sample)
-        position = bisect.bisect_right([file.first for file in self.files], number)
-        if not position:
+        places = []
+        for files in self.files.values():
+            position = bisect.bisect_right([file.first for file in files], number)
+            if position:
+                file = files[position - 1]
+                places.append(file.name if file.count == 1 else f"{file.name}, row {number - file.first}")
+        if not places:
             return f"sample {number}"
-        file = self.files[position - 1]
-        if file.count == 1:
-            return f"sample {number} ({file.name})"
-        return f"sample {number} ({file.name}, row {number - file.first})"
+        return f"sample {number} ({'; '.join(dict.fromkeys(places))})"
 
     def figures(self) -> Dict[str, float]:
         """The whole in a few numbers, by the names of their JUnit properties."""

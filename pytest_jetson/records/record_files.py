@@ -123,7 +123,7 @@ def read_measurement(path: Path, with_accuracy: bool = True) -> Measurement:
     elif isinstance(accuracy, dict) and "beside" in accuracy:
         data["accuracy"] = _accuracy_beside(path, accuracy["beside"])
     measurement = _decoded(path, Measurement, data)
-    for flaw in flaws(measurement):
+    for flaw in flaws(measurement, with_accuracy):
         raise Damaged(f"{shown(path)}: {flaw}; {MEND}")
     return measurement
 

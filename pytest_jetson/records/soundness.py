@@ -7,7 +7,7 @@ import math
 from typing import Any, Iterator
 
 from .accuracy import Accuracy, Part
-from .measurement import Measurement, Timing
+from .measurement import TIMING, Measurement, Standing, Timing
 
 
 def _of_timing(title: str, timing: Timing | None) -> Iterator[str]:
@@ -19,7 +19,9 @@ def _of_timing(title: str, timing: Timing | None) -> Iterator[str]:
 
 def _series(record: Any) -> dict[str, list[Any]]:
     fields = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
-    return {name: value for name, value in fields.items() if isinstance(value, list) and name != "shape"}
+    return {
+        name: value for name, value in fields.items() if isinstance(value, list) and name not in ("shape", "responses")
+    }
 
 
 def _of_lengths(title: str, series: dict[str, list[Any]], least: int, most: int) -> Iterator[str]:
@@ -43,6 +45,8 @@ def _of_accuracy(accuracy: Accuracy) -> Iterator[str]:
     if samples < 1 or accuracy.batch < 1:
         yield "accuracy: samples and batch must be 1 or more"
         return
+    if not (accuracy.parts or accuracy.detections or accuracy.masks):
+        yield "accuracy holds no output"
     batches = math.ceil(samples / accuracy.batch)  # an output without a batch axis counts once in each
     for name, part in accuracy.parts.items():
         yield from _of_part(f"accuracy.parts.{name}", part, batches, samples)
@@ -59,7 +63,21 @@ def _of_accuracy(accuracy: Accuracy) -> Iterator[str]:
         yield from _of_lengths("accuracy.classes", series, samples, samples)
 
 
-def flaws(measurement: Measurement) -> Iterator[str]:
+def _of_verdicts(measurement: Measurement, with_accuracy: bool) -> Iterator[str]:
+    """What was judged must be there."""
+    present = {
+        "build": measurement.build,
+        "accuracy": measurement.accuracy or not with_accuracy,
+        TIMING: measurement.timing and measurement.timing.rounds,
+    }
+    for name, found in present.items():
+        if not found and measurement.verdicts.get(name) in (Standing.PASSED, Standing.DRIFTED, Standing.DONE):
+            yield f"{name} is missing, though its verdict is there"
+
+
+def flaws(measurement: Measurement, with_accuracy: bool = True) -> Iterator[str]:
+    if not measurement.error:
+        yield from _of_verdicts(measurement, with_accuracy)
     yield from _of_timing("timing", measurement.timing)
     for member in measurement.members:
         yield from _of_timing("members.alone", member.alone)

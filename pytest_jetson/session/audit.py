@@ -9,11 +9,12 @@ from ..checks.verdict import counted
 from ..errors import JetsonError
 from ..files import shown
 from ..measure.context import Context
-from ..records.orphans import has_baselines, orphans
+from ..records.orphans import has_baselines, orphans, recorded_suite_files
 from ..records.store import UNKNOWN, RecordKey
 from ..suite.idle_overrides import idle_overrides
 from ..suite.project import read_project
 from ..suite.suite import Suite
+from .commands import prune_command
 from .state import State
 
 _MOST_NAMED = 8
@@ -48,7 +49,7 @@ def _orphans(state: State, suites: list[Suite]) -> list[RecordKey]:
     names_files = any(".toml" in argument.lower() for argument in state.config.args)
     if len(own) == len(found) or names_files:
         return own
-    project = read_project([state.config.rootpath])
+    project = read_project([state.config.rootpath], recorded_suite_files(store, state.config.rootpath))
     if project.errors:
         return own
     existing = collected | {suite.name for suite in project.suites}
@@ -70,6 +71,6 @@ def audit(state: State) -> Audit:
     keys = _orphans(state, suites) if suites or state.passed_over else []
     if keys:
         listed = ", ".join(map(str, keys[:_MOST_NAMED])) + (", ..." if len(keys) > _MOST_NAMED else "")
-        mend = "pytest-jetson prune --delete removes them"
+        mend = f"to remove them: {prune_command(state)}"
         found.notes.append(f"no suite has {counted(len(keys), 'baseline')} any more: {listed}; {mend}")
     return found

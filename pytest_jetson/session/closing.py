@@ -58,14 +58,16 @@ def _error_of(step: Callable[[], object]) -> list[str]:
 def _write(state: State, closing: Closing, loaded: LoadedRun | None) -> list[str]:
     """Returns the errors. One file that cannot be written does not keep the others from it."""
     context = state.context
-    writes_run = context.live and (closing.run.results or state.config.option.jetson_out)
+    was_named = state.config.option.jetson_out and context.options.out != context.options.replay
+    writes_run = was_named or (context.live and closing.run.results)
     if not writes_run and not loaded:
         return []
     run = _stored(context, closing.run)
     errors = _error_of(lambda: context.run.write_run(run)) if writes_run else []
     closing.reports.clear()
-    for path in state.reports if loaded else ():
-        assert loaded is not None
+    if loaded is None:
+        return errors
+    for path in state.reports:
         failure = _error_of(functools.partial(write_report, path, replace(loaded, run=run)))
         errors += failure
         if not failure:

@@ -45,6 +45,21 @@ def _update(state: State, targets: Sequence[str]) -> str:
     return shlex.join([*words, "--jetson-update"])
 
 
+def prune_command(state: State) -> str:
+    baselines = _other_baselines(state)
+    words = ["pytest-jetson", "prune", "--delete"]
+    return shlex.join([*words, f"--baselines={baselines}"] if baselines else words)
+
+
+def _selection(config: pytest.Config) -> list[str]:
+    """The arguments that select this session's tests. Without them, an update would accept other variants too."""
+    words = list(config.args) if config.args_source == pytest.Config.ArgsSource.ARGS else []
+    for flag, value in (("-k", config.option.keyword), ("-m", config.option.markexpr)):
+        if value:
+            words += [flag, value]
+    return words + [f"--deselect={name}" for name in config.option.deselect or ()]
+
+
 def accept_command(state: State, test: str, suite: str, variant: str) -> str:
     """Makes that one variant's measurement its baseline."""
     replayed = state.context.options.replay
@@ -55,14 +70,16 @@ def accept_command(state: State, test: str, suite: str, variant: str) -> str:
 
 def next_command(state: State, results: Sequence[Result], has_accepted: bool) -> str:
     context = state.context
-    config = state.config
-    targets = config.args if config.args_source == pytest.Config.ArgsSource.ARGS else []
+    targets = _selection(state.config)
+    if state.config.getoption("lf", False):
+        targets = [result.test for result in results]
+    reasons = {result.reason for result in results}
     where = "   (on the board)" if context.device.is_jetson else ""
     failed = any(result.is_red and not result.is_unchecked for result in results)
     if any(result.outcome is Outcome.ERROR for result in results):
         return "pytest-jetson doctor"
-    if not failed and any(result.reason in _RECORDABLE for result in results):
-        if context.options.replay:
+    if not failed and reasons.intersection(_RECORDABLE):
+        if context.options.replay and Reason.NO_RECORDING not in reasons:
             return _accept_run(state, context.options.replay)
         return _update(state, targets) + ("" if context.live else where)
     if not context.live:

@@ -173,6 +173,8 @@ class Jetson:
     def _record(self, subject: Subject, outcome: Outcome, message: str = "") -> Result:
         result = Result(self._node.nodeid, subject.suite.name, "fixture", subject.variant.id, outcome, message=message)
         result.stale = subject.source.is_stale
+        earlier = self._node.stash.get(RESULT, None)
+        result.source = earlier.source if earlier else None
         self._node.stash[RESULT] = result
         return result
 

@@ -41,7 +41,8 @@ def header_of(context: Context, with_versions: bool) -> Header:
     header = Header([f"device {device.folder}, live"])
     if device.module == "cpu":
         header.facts[0] += "; accuracy is emulated, latency is this CPU's"
-    for machine in context.machines if with_versions else ():
+    machines = context.machines if with_versions else []
+    for machine in machines:
         found = machine.capabilities(device.backend)
         board = f"board {found.environment.board}: " if len(context.machines) > 1 else ""
         header.facts.append(board + _describe(context.environment(machine)))

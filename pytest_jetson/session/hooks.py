@@ -30,6 +30,8 @@ def _as_reported(result: Result, report: pytest.TestReport) -> Result:
     if report.failed and not result.is_red:
         outcome = Outcome.FAILED if report.when == "call" else Outcome.ERROR
         return dataclasses.replace(result, outcome=outcome, message=printable(report.longreprtext[-500:]))
+    if report.passed and result.outcome is not Outcome.PASSED:  # the test expected the failure, and caught it
+        return dataclasses.replace(result, outcome=Outcome.PASSED, message="", verdict=None, reason=None)
     if report.skipped and hasattr(report, "wasxfail"):
         return dataclasses.replace(result, outcome=Outcome.XFAILED)
     if report.skipped and result.outcome is not Outcome.UNCHECKED:
@@ -76,9 +78,9 @@ class SessionHooks:
         ours = [item for item in session.items if isinstance(item, SuiteItem)]
         self._selected = [item.nodeid for item in ours]
         if self._config.option.jetson_update:
-            for item in ours:
-                for variant in () if item.file.held_back else item.test.variants:
-                    self.state.last_tests[item.test.suite, variant] = item.test
+            for test in (item.test for item in ours if not item.file.held_back):
+                for variant in test.variants:
+                    self.state.last_tests[test.suite, variant] = test
 
     def pytest_report_collectionfinish(self) -> list[str]:
         state = self.state
@@ -157,7 +159,10 @@ class SessionHooks:
         if not context or not (state.writes_results or state.is_worker):
             return
         if not self._config.pluginmanager.has_plugin("dsession"):
-            self._audit = audit(state)
+            try:
+                self._audit = audit(state)
+            except OSError as error:
+                self._audit = Audit([f"{error.filename}: {error.strerror}"], has_suites=bool(state.suites))
         if state.is_worker:
             work = {str(name): count for name, count in context.progress.work.items()}
             told = {"audit": codec.encode(self._audit), "work": work}

@@ -126,6 +126,10 @@ class SuiteItem(pytest.Function):
             verdict.details.append(
                 ("to accept", accept_command(state, target, self.test.suite.name, self.test.variant.id))
             )
+            if state.context.against and state.context.against != subjects[0].source.key.mode:
+                verdict.details.append(
+                    ("", "that records it for its own power mode, which --jetson-against passes over")
+                )
         decision = decide(verdict, xfail, state.strict)
         result = self.result(decision.outcome, "\n".join([decision.headline, *lines(verdict.details)]))
         result.verdict = verdict.outcome

@@ -7,6 +7,8 @@ import os
 from pathlib import Path
 from typing import Sequence
 
+import pytest
+
 from ..errors import JetsonError, UsageError
 from ..files import shown
 from ..measure.options import Options
@@ -14,7 +16,9 @@ from ..records.run import Run
 from ..records.store import Store
 from ..report.runs import LoadedRun
 from ..report.write import check_path, write_report
+from .options import given_path, read_folders, runs_no_test
 
+NOT_STARTED = "the session did not start; see pytest's output"
 UNFINISHED = "the session has not finished"
 
 
@@ -31,16 +35,38 @@ def replace_reports(paths: Sequence[Path], problem: str) -> None:
         raise errors[0]
 
 
-def remove_junit(given: str | None) -> None:
-    path = os.path.expanduser(os.path.expandvars(given or ""))
-    if os.path.isfile(path):
-        with contextlib.suppress(OSError):
-            os.unlink(path)
+def clear_junit(given: str | None) -> None:
+    """pytest would find out only at the very end that it cannot write the file, after the reports say PASSED."""
+    if not given:
+        return
+    path = Path(os.path.expanduser(os.path.expandvars(given)))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_file():
+            path.unlink()
+    except OSError as error:
+        raise UsageError(f"--junitxml: {shown(path)} cannot be written: {error.strerror}") from None
+
+
+def clear_before_start(config: pytest.Config) -> None:
+    """While pytest knows only its own options and ours. What cannot be written is reported once the session starts."""
+    known = config.known_args_namespace
+    if runs_no_test(known) or known.help or known.version or os.environ.get("PYTEST_XDIST_WORKER"):
+        return
+    with contextlib.suppress(JetsonError):
+        clear_junit(getattr(known, "xmlpath", None))
+    with contextlib.suppress(JetsonError, OSError):
+        if known.jetson_out:
+            clear_run(read_folders(config, known))
+    with contextlib.suppress(JetsonError):
+        replace_reports([given_path(config, name) for name in known.jetson_report or ()], NOT_STARTED)
 
 
 def clear_run(options: Options) -> None:
     root = options.out
     baselines = options.baselines
+    if root == options.replay:
+        return
     if root == baselines or root in baselines.parents or baselines in root.parents:
         raise UsageError("--jetson-out must lie apart from the baselines; --jetson-update is what writes those")
     if root.exists() and not root.is_dir():

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from ..errors import UsageError
+from ..errors import UsageError, nearest
 from ..measure.options import Mode, Options
 
 
@@ -22,23 +24,32 @@ def _ini_number(config: pytest.Config, name: str) -> float:
     raise UsageError(f"{name}: found {config.getini(name)!r}; write a number")
 
 
-def read_options(config: pytest.Config, stamp: str) -> Options:
-    option = config.option
+def _mode(given: str | None) -> Mode:
+    try:
+        return Mode((given or Mode.AUTO).lower())
+    except ValueError:
+        raise UsageError(f"--jetson-mode: found {given!r}; {nearest(given, map(str, Mode))}") from None
+
+
+def read_folders(config: pytest.Config, option: argparse.Namespace, stamp: str = "") -> Options:
+    """The options that say where things are. They can be read before the rest of the command line has been."""
     out = config.rootpath / ".jetson" / "runs" / stamp
     if option.jetson_out:
         out = given_path(config, option.jetson_out)
-    return Options(
-        root=config.rootpath,
-        baselines=given_path(
-            config, option.jetson_baselines or str(config.rootpath / config.getini("jetson_baselines"))
-        ),
-        out=out,
+    baselines = given_path(config, option.jetson_baselines or str(config.rootpath / config.getini("jetson_baselines")))
+    replay = given_path(config, option.jetson_replay) if option.jetson_replay else None
+    return Options(config.rootpath, baselines, out, replay=replay)
+
+
+def read_options(config: pytest.Config, stamp: str) -> Options:
+    option = config.option
+    return replace(
+        read_folders(config, option, stamp),
         device=option.jetson_device,
-        mode=Mode(option.jetson_mode or Mode.AUTO),
+        mode=_mode(option.jetson_mode),
         update=option.jetson_update,
         against=option.jetson_against,
         label=option.jetson_label,
-        replay=given_path(config, option.jetson_replay) if option.jetson_replay else None,
         rebuild=option.jetson_rebuild,
         hosts=tuple(option.jetson_host or ()),
         python=option.jetson_python,
@@ -47,7 +58,7 @@ def read_options(config: pytest.Config, stamp: str) -> Options:
     )
 
 
-def runs_no_test(config: pytest.Config) -> bool:
+def runs_no_test(options: argparse.Namespace) -> bool:
     """Whether pytest was only asked to list something."""
     listings = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
-    return any(config.getoption(name, False) for name in listings)
+    return any(getattr(options, name, False) for name in listings)

@@ -16,7 +16,6 @@ from ..files import shown
 from ..kinds.subject import Subjects
 from ..kinds.tests import SuiteTest, complete
 from ..measure.context import Context
-from ..measure.options import Mode, Options
 from ..records.run import Result
 from ..suite.matrix import Variant
 from ..suite.suite import Suite
@@ -35,7 +34,7 @@ class State:
         self.strict: bool = config.getoption("jetson_strict")
         self.heavy: bool = config.getoption("jetson_heavy")
         self.is_worker = hasattr(config, "workerinput")
-        self.writes_results = not self.is_worker and not runs_no_test(config)
+        self.writes_results = not self.is_worker and not runs_no_test(config.option)
         self.reports = [given_path(config, name) for name in config.getoption("jetson_report") or ()]
         self.suites: dict[str, Suite] = {}
         self.passed_over: list[Path] = []
@@ -45,27 +44,18 @@ class State:
         self._stamp = stamp
         self._header: Header | None = None
 
-    def _open(self, options: Options) -> Context:
-        try:
-            context = Context(options, self._say, self._metrics)
-        except UsageError:
-            if self.writes_results and not options.replay and options.mode is not Mode.REPLAY:
-                with contextlib.suppress(JetsonError):
-                    leftovers.clear_run(options)
-            raise
-        self.config.add_cleanup(context.close)
-        if context.live and self.writes_results:
-            leftovers.clear_run(options)
-            if context.workspace.launcher.problem:
-                raise UsageError(context.workspace.launcher.problem)
-        return context
-
     def _start(self) -> Context:
+        options = read_options(self.config, self._stamp)
         if self.writes_results:
             interrupt_on_termination(self.config)
-            leftovers.remove_junit(self.config.getoption("xmlpath", None))
             leftovers.replace_reports(self.reports, leftovers.UNFINISHED)
-        return self._open(read_options(self.config, self._stamp))
+            leftovers.clear_junit(self.config.getoption("xmlpath", None))
+            leftovers.clear_run(options)
+        context = Context(options, self._say, self._metrics)
+        self.config.add_cleanup(context.close)
+        if context.live and self.writes_results and context.workspace.launcher.problem:
+            raise UsageError(context.workspace.launcher.problem)
+        return context
 
     @property
     def context(self) -> Context:
@@ -79,7 +69,7 @@ class State:
                 self.usage_error = UsageError(f"{error.filename or 'a file'}: {error.strerror}")
             if self.usage_error and self.writes_results:
                 with contextlib.suppress(JetsonError):
-                    leftovers.replace_reports(self.reports, "the session did not start; see pytest's output")
+                    leftovers.replace_reports(self.reports, leftovers.NOT_STARTED)
         if not self.started:
             raise self.usage_error or AssertionError
         return self.started

@@ -14,6 +14,13 @@ from .suite import Suite
 def _why_idle(suite: Suite, when: When, module: str, modes: Sequence[str] | None) -> str | None:
     if not any(selects(when, variant) for variant in (*suite.variants, *suite.variants_on("cpu"))):
         return "matches no variant of the matrix"
+    for_cpu = "cpu" in when.device or not when.device
+    for_others = set(when.device) != {"cpu"}
+    on_cpu = for_cpu and not when.tensorrt and any(selects(when, variant) for variant in suite.variants_on("cpu"))
+    if not on_cpu and not (for_others and any(selects(when, variant) for variant in suite.variants)):
+        return 'matches no device, since device cpu has the target "cpu" and no TensorRT, and no other has that target'
+    if not for_others and when.power_mode:
+        return "matches no power mode, since device cpu has none"
     if when.tensorrt and not any_version_passes(when.tensorrt):
         return f"matches no version of TensorRT, since none is {when.tensorrt}"
     if modes is None or (when.device and not any(covers(name, module) for name in when.device)):

@@ -6,7 +6,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Iterable, Iterator
+from typing import Iterable, Iterator, Sequence
 
 from ..errors import JetsonError
 from .load import SUFFIX, load
@@ -20,8 +20,11 @@ def looks_like_a_suite(path: Path) -> bool:
     """Other tools' files have tables named `[build]` or `[model]` too."""
     if path.name.lower() == "pyproject.toml" or not path.is_file():
         return False
-    with path.open("rb") as file:
-        text = file.read(1 << 20).replace(b"\0", b"")
+    try:
+        with path.open("rb") as file:
+            text = file.read(1 << 20).replace(b"\0", b"")
+    except OSError:
+        return False
     return bool(_MODEL_TABLE.search(text) and _ONLY_IN_A_SUITE.search(text))
 
 
@@ -47,14 +50,21 @@ class Project:
     errors: list[str] = field(default_factory=list)  # of the files that are meant as suites, and do not load
 
 
-def read_project(roots: Iterable[Path]) -> Project:
-    """Every suite below these folders, wherever it lies."""
+def _is_meant_as_a_suite(path: Path, root: Path) -> bool:
+    folders = path.parts[len(root.parts) - 1 : -1]
+    return path.name.lower().endswith(SUFFIX) or "suites" in folders or looks_like_a_suite(path)
+
+
+def read_project(roots: Iterable[Path], known: Sequence[Path] = ()) -> Project:
+    """Every suite below these folders, wherever it lies, and those in the files that are `known` to have been suites."""
+    is_meant = {path: _is_meant_as_a_suite(path, root) for root in roots for path in toml_files(root)}
+    is_meant.update(dict.fromkeys(known, True))
     project = Project()
-    for path in (path for root in roots for path in toml_files(root)):
+    for path in is_meant:
         try:
             suite = load(path)
         except JetsonError as error:
-            if path.name.lower().endswith(SUFFIX) or path.parent.name == "suites" or looks_like_a_suite(path):
+            if is_meant[path]:
                 project.errors.append(str(error))
             continue
         if suite:

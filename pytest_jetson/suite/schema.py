@@ -277,8 +277,8 @@ class Accuracy(Limits):
     max_error_growth: float = key(
         Number(1), "The mean error may be this many times the baseline's.", 3.0, affects=Affects.VERDICT
     )
-    min_response: float = key(
-        Percent(), "How much of fp32's change from sample to sample must be followed.", 0.5, affects=Affects.VERDICT
+    min_response: float | None = key(
+        Percent(), "How much of fp32's change between samples must be followed; default 50%.", affects=Affects.VERDICT
     )
     outputs: dict[str, Output] = table(Named(Table(Output)), "Limits for one output.", dict)
     metrics: dict[str, Metric] = table(Named(Table(Metric)), "Limits for metrics of your own.", dict)

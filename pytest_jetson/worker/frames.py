@@ -43,9 +43,17 @@ def read_frame(stream: IO[bytes]) -> tuple[dict[str, Any], Arrays]:
 
 
 def read_batches(path: str | os.PathLike[str]) -> Iterator[Arrays]:
-    with open(path, "rb") as file:
-        while file.peek(1):
-            yield read_frame(file)[1]
+    """The file is opened at once, so it may leave the cache before it is read."""
+
+    def batches() -> Iterator[Arrays]:
+        with open(path, "rb") as file:
+            yield {}
+            while file.peek(1):
+                yield read_frame(file)[1]
+
+    opened = batches()
+    next(opened)
+    return opened
 
 
 def join_batches(batches: Sequence[Arrays]) -> Arrays:
