@@ -5,12 +5,14 @@ import resource
 import subprocess
 import sys
 import tempfile
+from dataclasses import asdict
 from pathlib import Path
 from statistics import median
 
+from pytest_jetson.measure.fingerprint import Fingerprints
 from pytest_jetson.metrics.limits import scoring_digest
 from pytest_jetson.records import measurement as m
-from pytest_jetson.records.accuracy import Part
+from pytest_jetson.records.accuracy import Accuracy, Part
 from pytest_jetson.records.run import Origin
 from pytest_jetson.records.store import RecordKey, Store
 from pytest_jetson.suite.load import load
@@ -48,20 +50,21 @@ def record(root, suite):
     """Made-up recordings of the usual size: ten rounds, eight samples and sixty layers."""
     figures = {name: [0.00123] * 8 for name in ("error", "cosine", "atol", "wrong", "got", "expected")}
     part = Part("y", [1, 10], sample=list(range(8)), worst=[0] * 8, **figures)
-    accuracy = m.Accuracy(scoring_digest(suite.document.accuracy), 8, parts={"y": part})
+    accuracy = Accuracy(scoring_digest(suite.document.accuracy), 8, parts={"y": part})
     timing = m.Timing(rounds=[m.Round(1.0, samples=[1 + i / 1e4 for i in range(101)])] * 10)
     layers = [m.Layer(f"conv{i} + relu{i}", 0.0166, "CaskConvolution", "fp16", "gpu", "sm80_xmma") for i in range(60)]
+    prints = Fingerprints(suite)
     for variant in suite.variants:
-        environment, build = m.Environment("agx-orin-64gb", "MAXN"), m.Build(precisions={"fp16": 60})
         recording = m.Measurement(
             "net",
             variant.id,
             Origin.MEASURED,
-            environment,
-            build=build,
+            m.Environment("agx-orin-64gb", "MAXN"),
+            build=m.Build(precisions={"fp16": 60}),
             accuracy=accuracy,
             timing=timing,
             layers=layers,
+            **asdict(prints.identity(variant, suite.settings(()))),
         )
         Store(root / "baselines").write(RecordKey("agx-orin-64gb", "MAXN", "net", variant.id), recording)
 

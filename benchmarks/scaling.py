@@ -1,6 +1,8 @@
-"""How time and memory grow: a huge log, large profiles, and ten times the samples."""
+"""How time and memory grow: a huge log, large profiles, and ten times the samples or the runs."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -56,6 +58,28 @@ def accuracy(folder, samples):
     return measured(folder, "-m", "pytest", "net.jetson.toml", "--device=cpu", "-k", "accuracy and fp16")
 
 
+def baseline_kb(folder):
+    """Of 50,000 samples. It leaves a run behind."""
+    measured(folder, "-c", MAKE_DATA.replace("[1, 3, 128, 128]", "[N, 10]").replace("3, 128, 128", "10"), "50000")
+    suite = '[model]\npath = "net.onnx"\n[inputs.x]\ndata = "x.npy"\n[matrix]\nprecision = "fp16"\nbatch = 500\n'
+    (folder / "net.jetson.toml").write_text(suite)
+    measured(folder, "-m", "pytest", "net.jetson.toml", "--device=cpu", "--jetson-update", "--jetson-out=night")
+    (path,) = folder.glob("baselines/*/*/*/*.json")
+    return path.stat().st_size / 1000
+
+
+def report_memory(folder):
+    """For a year of that run, given 2,000 layers, over that for 36 nights."""
+    (path,) = folder.glob("night/*/*/*/*.json")
+    layers = [{"name": f"layer{index}", "ms": 0.01} for index in range(2000)]
+    path.write_text(json.dumps({**json.loads(path.read_text()), "layers": layers}))
+    nights = [f"nights/{number}" for number in range(365)]
+    for night in nights:
+        shutil.copytree(folder / "night", folder / night, copy_function=os.link)
+    few, many = (measured(folder, "-m", "pytest_jetson", "report", *nights[:count])[1] for count in (36, 365))
+    return many / few
+
+
 def main(folder):
     (few_s, few_mb), (many_s, many_mb) = accuracy(folder, 500), accuracy(folder, 5000)
     rows = [
@@ -63,6 +87,8 @@ def main(folder):
         ("times as long to diff 5,000 layers as 500", diff_seconds(5000) / diff_seconds(500), 15),
         ("times the memory for 5,000 samples as for 500", many_mb / few_mb, 1.2),
         ("times as long for 5,000 samples as for 500", many_s / few_s, 12),
+        ("kB of JSON in a baseline of 50,000 samples", baseline_kb(folder), 200),
+        ("times the memory for a report on 365 runs as on 36", report_memory(folder), 2),
     ]
     for title, found, target in rows:
         print(f"{found:.2f} {title} (target {target})")

@@ -78,7 +78,7 @@ def test_no_baseline_is_unchecked_and_its_samples_reach_pytest_benchmark(project
     )
     output = session.communicate()[0]
     assert session.returncode == 0 and "unchecked: no baseline" in output
-    assert "next: pytest --jetson-update" in output and "no engine was checked" in output
+    assert "next: pytest -k latency --jetson-update" in output and "no engine was checked" in output
     ours = [ms for one in project.stored("cpu-fp32-dense", "run")["timing"]["rounds"] for ms in one["samples"]]
     theirs = json.loads((project.root / "bench.json").read_text())
     assert theirs["benchmarks"][0]["stats"]["median"] * 1000 == pytest.approx(np.median(ours))

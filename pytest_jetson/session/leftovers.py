@@ -62,13 +62,16 @@ def clear_before_start(config: pytest.Config) -> None:
         replace_reports([given_path(config, name) for name in known.jetson_report or ()], NOT_STARTED)
 
 
-def clear_run(options: Options) -> None:
+def check_run_folder(options: Options) -> None:
     root = options.out
     baselines = options.baselines
-    if root == options.replay:
-        return
     if root == baselines or root in baselines.parents or baselines in root.parents:
         raise UsageError("--jetson-out must lie apart from the baselines; --jetson-update is what writes those")
     if root.exists() and not root.is_dir():
         raise UsageError(f"--jetson-out: {shown(root)} is a file; name a folder")
-    Store(root).set_aside()
+
+
+def clear_run(options: Options) -> None:
+    if options.out != options.replay:
+        check_run_folder(options)
+        Store(options.out).set_aside()

@@ -50,11 +50,14 @@ class State:
             interrupt_on_termination(self.config)
             leftovers.replace_reports(self.reports, leftovers.UNFINISHED)
             leftovers.clear_junit(self.config.getoption("xmlpath", None))
-            leftovers.clear_run(options)
+            if self.config.option.jetson_out:
+                leftovers.clear_run(options)
         context = Context(options, self._say, self._metrics)
         self.config.add_cleanup(context.close)
-        if context.live and self.writes_results and context.workspace.launcher.problem:
-            raise UsageError(context.workspace.launcher.problem)
+        if context.live and self.writes_results:
+            leftovers.check_run_folder(options)
+            if context.workspace.launcher.problem:
+                raise UsageError(context.workspace.launcher.problem)
         return context
 
     @property

@@ -56,7 +56,7 @@ def _is_meant_as_a_suite(path: Path, root: Path) -> bool:
 
 
 def read_project(roots: Iterable[Path], known: Sequence[Path] = ()) -> Project:
-    """Every suite below these folders, wherever it lies, and those in the files that are `known` to have been suites."""
+    """Every suite below these folders, and those in the files that are `known` to have been suites."""
     is_meant = {path: _is_meant_as_a_suite(path, root) for root in roots for path in toml_files(root)}
     is_meant.update(dict.fromkeys(known, True))
     project = Project()

@@ -184,7 +184,9 @@ def test_a_suites_own_limits_decide_how_whole_numbers_are_judged():
 
 def ids_failures(compared, differing, precision="fp16", batch=1):
     ids = {"other": figures.Ids([1], [1]), "fine": figures.Ids([1], [0]), "y": figures.Ids(compared, differing)}
-    accuracy = figures.Accuracy("", len(compared) * batch, batch=batch, discrete=["fine", "y"], ids=ids)
+    accuracy = figures.Accuracy(
+        "", len(compared) * batch, batch=batch, discrete=dict.fromkeys(["fine", "y"], figures.Discrete.IDS), ids=ids
+    )
     return list(judge_ids(accuracy, Accuracy(), precision))
 
 

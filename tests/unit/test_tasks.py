@@ -186,7 +186,7 @@ def test_error_may_triple_and_grow_up_to_a_floor():
         [],
     )
     assert drift(with_errors([0.02]), with_errors([0.0])).details == []
-    as_ids = with_errors([0.5], discrete=["y"], ids={"y": figures.Ids()})
+    as_ids = with_errors([0.5], discrete={"y": figures.Discrete.IDS}, ids={"y": figures.Ids()})
     assert not drift(as_ids, with_errors([0.0])).failed and not drift(as_ids, as_ids).advice
     assert "no output has one" in judge_drift(as_ids, as_ids, Accuracy(max_error_growth=2), "fp16").advice[0]
 
