@@ -79,7 +79,7 @@ def main(root):
     replay, empty = ["net.jetson.toml", "--device=orin"], ["test_empty.py", "-p", "no:jetson"]
     rows = [
         ("start-up in an unrelated project", ratio(root / "other", [], ["-p", "no:jetson"], 61), 1.02),
-        ("collecting 10,000 tests", ratio(root, [*replay, "--co"], [*empty, "--co"], 5), 1.5),
+        ("collecting 10,000 tests", ratio(root, [*replay, "--co"], [*empty, "--co"], 11), 1.5),
         ("replaying 10,000 tests", ratio(root, replay, empty, 3), 3),
     ]
     for title, found, target in rows:

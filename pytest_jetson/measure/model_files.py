@@ -16,7 +16,6 @@ from ..model.messages import Inspect, ListExternalData, ModelFacts, RunFactory
 from ..records.identity import EXTERNAL
 from ..suite.suite import Suite
 from ..worker.digests import digest
-from .download import download
 from .fingerprint import factory_checksum, factory_path
 
 
@@ -123,6 +122,8 @@ class ModelFiles:
     def _locate(self, key: str) -> Path:
         model = self.suite.document.model
         if key == "url":
+            from .download import download  # urllib is slow to import
+
             return download(self.workspace, model.url or "", model.sha256 or "")
         if key == "factory":
             entry = self._made(self._rebuild)

@@ -205,3 +205,7 @@ def test_a_build_is_described():
     ]
     builds = [Build(gpu_layers=0), *(Build(dla_share=share) for share in (0, 0.01, 0.99))]
     assert [dla_figure(build) for build in builds] == [f"{share}% on DLA" for share in (100, 0, 1, 99)]
+
+
+def test_sparse_kernels_do_not_hide_a_failure_of_placement():
+    assert judged(on_dla(dla_layers=0, sparse_chosen=1), "dla0-fp16-sparse", min_sparse_layers=1).key == TARGET

@@ -331,3 +331,10 @@ def test_what_makes_a_timing_say_less():
         "; on DLA, the wait may be booked as enqueue time"
     )
     assert explain(troubled, measurement(1), False)[1] == ("note", "before: the board was throttled")
+
+
+def test_the_tolerance_is_the_one_that_was_given():
+    assert [judge_diff(measurement(2), measurement(2.2), tolerance).is_worse for tolerance in (0.09, 0.11)] == [
+        True,
+        False,
+    ]

@@ -3,7 +3,7 @@
 from dataclasses import make_dataclass, replace
 
 import pytest
-from made_up import gist, measurement, timing
+from made_up import gist, imported, measurement, timing
 
 from pytest_jetson.checks.budget import judge_budget, needs_timing
 from pytest_jetson.checks.relations import judge_compare, judge_concurrent
@@ -197,3 +197,17 @@ def test_engines_that_run_at_once():
     assert gist(noisy)[::2] == ("unchecked", ("max_slowdown",)) and "within the noise" in noisy.headline
     assert gist(together(2, 2, throttled=True, min_scaling=0.1))[:2] == ("unchecked", THROTTLED)
     assert gist(together(min_scaling=0.1))[:2] == ("unchecked", "the recording holds no timing; record it again")
+
+
+def test_batch_sizes_count_on_both_sides():
+    eight, two = (Variant("gpu", "fp16", "dense", batch) for batch in (8, 2))
+    spec = Compare(name="c", against=Selector(), min_speedup=4.1)
+    for make in (measurement, imported):
+        verdict = judge_compare(spec, eight, make(2), two, make(2))
+        assert (verdict.outcome, verdict.figure) == ("failed", "4.000x as fast")
+    noisy = measurement(timing=timing(1.9, 2.1))
+    assert judge_compare(spec, eight, noisy, two, measurement(2)).outcome == "unchecked"
+    member = Member("a", alone=timing(1, qps=100), together=timing(1, qps=50))
+    group = Concurrent(name="c", variants=(), min_scaling=1)
+    assert judge_concurrent(group, [member, member], [4, 2]).figure == "0.75x throughput"
+    assert judge_concurrent(group, [replace(member, together=timing(1))], [1]).outcome == "unchecked"

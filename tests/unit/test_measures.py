@@ -361,3 +361,9 @@ def test_no_output_value_gives_a_traceback_or_a_record_that_cannot_be_stored(dat
     assert codec.decode(figures.Accuracy, json.loads(json.dumps(codec.encode(accuracy), allow_nan=False))) == accuracy
     assert not list(flaws(measurement(accuracy=accuracy)))
     assert verdict.failed or not (np.isnan(got["y"]).any() and limits.outputs.get("y", Output()).detections is None)
+
+
+@pytest.mark.parametrize("limits", [{}, {"min_cosine": 0.999}, {"atol": 1}])
+def test_the_worst_sample_is_named_wherever_it_stands(limits):
+    limits = Accuracy(max_relative_error=9 if limits else None, **limits)
+    assert judged(off_at(1, 8, 4), TRUE, limits).sample == 4

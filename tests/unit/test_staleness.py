@@ -216,3 +216,20 @@ def test_a_key_that_is_added_to_the_schema_alone_is_counted(files):
     assert differences(old, same) == [] and spoiling(differences(old, new), TIMING)
     assert prints.of_keys(FP16, schema.Settings(build=Later(refit=True)), ENGINE).options == {"refit": "True"}
     assert prints.of_keys(FP16, schema.Settings(build=Later(refit=True)), TIMING).options == {}
+
+
+def test_each_variants_overrides_count_and_every_declaration_is_kept(files):
+    text = PATH + 'latency.cuda_graph = true\nmodel.reference = "absent"\n[[override]]\nbuild.workspace_mb = 1'
+    files.identity(text)
+    suite = load(files.root / "net.toml")
+    prints = Fingerprints(suite)
+    plain, overridden = (prints.identity(FP16, suite.settings(chosen)) for chosen in ((), (0,)))
+    assert [each.name for each in differences(plain, overridden)] == ["workspace_mb"]
+    assert prints.of_keys(FP16, suite.settings((0,)), ENGINE).options == {"workspace_mb": "1"}
+    assert plain.declared == {
+        "cuda_graph": "True",
+        "reference": "dfd0c3fcb7bf",
+        "shapes": "e10808d43975",
+        "model": "c627d6b8b978",
+        "inputs": "0d7c3943b08a",
+    }

@@ -225,3 +225,14 @@ def test_drift_without_a_shared_sample_is_unchecked(then):
         Reason.NO_BASELINE,
     )
     assert "no sample is known to be among the baseline's" in verdict.headline
+
+
+def test_an_iou_is_a_share_and_the_worst_sample_need_not_be_the_last():
+    assert "an IoU with fp32 of 74.0%" in masks([1], {"0": 900, "1": 74}, {"0": 900, "1": 100}).headline
+    assert boxes([5, 5], [2, 0], [3, 5], [0, 0]).sample == 0
+
+
+def test_drift_of_an_output_that_the_baseline_lacks_is_not_judged():
+    then = with_errors([0.001])
+    del then.accuracy.parts["y"]
+    assert "no errors of output 'y'" in drift(with_errors([0.04]), then).advice[0]
