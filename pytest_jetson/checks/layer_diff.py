@@ -131,7 +131,10 @@ def diff_layers(old: Sequence[Layer], new: Sequence[Layer]) -> list[Change]:
     for name, change in roles.items():
         more = len(change.new) - len(change.old)
         plural = "copies" if name == "copy" else "reformats"
-        change.title = f"{more} new {name if more == 1 else plural}" if more > 0 else plural
+        if more <= 0:
+            change.title = plural
+        else:
+            change.title = f"{more} new {name if more == 1 else plural}"
     return sorted([*_match(compute.old, compute.new), *roles.values()], key=lambda change: -change.gain_ms)
 
 

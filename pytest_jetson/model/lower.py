@@ -53,7 +53,9 @@ class _Lowering:
         if (self.precision, node.op_type) == ("bf16", "ConvTranspose"):
             return []  # TensorRT's compiler fails on it
         if self.precision != "fp16":
-            return floats[: 2 if self.precision == "tf32" else 3] if node.op_type in PRODUCTS else []
+            if node.op_type not in PRODUCTS:
+                return []
+            return floats[: 2 if self.precision == "tf32" else 3]
         if node.op_type in QDQ:
             return floats
         if node.op_type == "Cast" or self.varying.isdisjoint(node.input) or not onnx.defs.has(node.op_type):

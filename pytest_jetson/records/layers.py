@@ -46,7 +46,9 @@ def _layer(entry: dict[str, Any]) -> Layer:
     if hidden and (precision is None or (kind, precision) == ("Myelin", "fp32")):
         precision = UNKNOWN
     nodes = onnx_nodes(str(entry.get("Metadata", "")))
-    device = None if kind is None else "dla" if kind.upper() == "DLA" else "gpu"
+    device = None
+    if kind is not None:
+        device = "dla" if kind.upper() == "DLA" else "gpu"
     return Layer(
         str(entry.get("Name", "")),
         None,

@@ -79,8 +79,10 @@ class Number:
             or (self.high is not None and value > self.high)
         ):
             wanted = "a whole number" if self.whole else "a number"
-            wanted += "" if self.low is None else f" {'above' if self.above else 'from'} {self.low:g}"
-            wanted += "" if self.high is None else f" up to {self.high:g}"
+            if self.low is not None:
+                wanted += f" {'above' if self.above else 'from'} {self.low:g}"
+            if self.high is not None:
+                wanted += f" up to {self.high:g}"
             raise refuse(key, value, wanted + (", without quotes" if isinstance(value, str) else ""))
         return int(value) if self.whole else float(value)
 

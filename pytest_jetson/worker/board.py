@@ -125,7 +125,11 @@ def clocks() -> tuple[bool | None, dict[str, int]]:
         for folder in (f"/sys/devices/system/cpu/cpu{cpu}/cpufreq" for cpu in cpus("online"))
     ]
     states = [low == high if low and high else None for low, high in (gpu_limits, *cpu_limits)]
-    locked = False if False in states else True if cpu_limits and all(states) else None
+    locked = None
+    if False in states:
+        locked = False
+    elif cpu_limits and all(states):
+        locked = True
     hertz = {
         "gpu": gpu_limits[1],
         "cpu": max((high or 0 for _, high in cpu_limits), default=0) * 1000,
