@@ -26,6 +26,11 @@ def shown(path: Path) -> str:
         return printable(str(path))
 
 
+def describe_os_error(error: OSError) -> str:
+    problem = error.strerror or str(error)
+    return printable(f"{error.filename}: {problem}") if error.filename else problem
+
+
 def printable(text: str) -> str:
     """Bytes of a file name that are not UTF-8 would break terminals, XML and xdist."""
     return text.encode(errors="backslashreplace").decode()

@@ -9,6 +9,7 @@ from typing import Sequence
 
 from .. import __version__
 from ..errors import JetsonError
+from ..files import describe_os_error
 
 _COMMANDS = {
     "init": "write a suite for a model",
@@ -45,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return 0
     except OSError as error:
-        print(f"pytest-jetson: {error.filename or 'a file'}: {error.strerror}", file=sys.stderr)
+        print(f"pytest-jetson: {describe_os_error(error)}", file=sys.stderr)
     except KeyboardInterrupt:
         return 130
     return 2

@@ -24,7 +24,8 @@ def first_obstacle(
     for each in steps:
         for subject in subjects:
             subject.is_ours = True
-            verdict = subject.check(functools.partial(each, subject))
+            obstacle = subject.obstacle_to(functools.partial(each, subject))
+            verdict = subject.saved(obstacle) if obstacle else subject.save()
             if verdict:
                 reason = Reason.BROKEN if verdict.reason is Reason.NO_ENGINE else verdict.reason
                 return replace(verdict, headline=f"{subject.variant.id}: {verdict.headline}", reason=reason)

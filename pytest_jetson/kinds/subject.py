@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Callable, Sequence, cast
 from ..checks.latency import CPU_TOLERANCE, DEFAULT_TOLERANCE
 from ..checks.verdict import Details, Verdict
 from ..errors import JetsonError
-from ..files import shown
+from ..files import describe_os_error, shown
 from ..machines.child import ChildError
 from ..measure.context import Context
 from ..measure.recorded import RecordedSource
@@ -33,8 +33,7 @@ _REFUSALS = (None, Fault.REFUSED, Fault.UNLOADABLE)
 
 
 def disk_failure(error: OSError) -> Verdict:
-    place = f"{error.filename}: " if error.filename else ""
-    return Verdict(Outcome.FAILED, f"{place}{error.strerror or error}", reason=Reason.DISK)
+    return Verdict(Outcome.FAILED, describe_os_error(error), reason=Reason.DISK)
 
 
 def without_data(error: NoData) -> Verdict:
@@ -104,31 +103,32 @@ class Subject:
             raise JetsonError(f"has a baseline, but can no longer run: {error}; {mend}", ("matrix", "target")) from None
         return None
 
+    def _guarded(self, action: Callable[[], Verdict | None], spoils: bool) -> Verdict | None:
+        try:
+            return self._enter() or action()
+        except NoData as error:
+            return without_data(error)
+        except JetsonError as error:
+            return self._failure(error, spoils)
+        except OSError as error:
+            return disk_failure(error)
+
     def attempt(self, action: Callable[[], Verdict], spoils: bool = True) -> Verdict:
         """The action's verdict, or that of whatever stopped it. What was measured meanwhile is saved.
 
         With `spoils`, an error makes the measurement unfit to be a baseline.
         """
-        try:
-            verdict = self._enter() or action()
-        except NoData as error:
-            verdict = without_data(error)
-        except JetsonError as error:
-            verdict = self._failure(error, spoils)
-        except OSError as error:
-            verdict = disk_failure(error)
+        verdict = self._guarded(action, spoils)
+        assert verdict is not None
         return self.saved(verdict)
 
-    def check(self, step: Callable[[], object], spoils: bool = True) -> Verdict | None:
-        """Take one step of a larger test. Returns the verdict that stops that test, if there is one."""
-        done = Verdict(Outcome.PASSED)
+    def obstacle_to(self, step: Callable[[], object], spoils: bool = True) -> Verdict | None:
+        """Take one step of a larger test, and save nothing. Returns the verdict that stops that test, if any does."""
 
-        def action() -> Verdict:
+        def action() -> None:
             step()
-            return done
 
-        verdict = self.attempt(action, spoils)
-        return None if verdict is done else verdict
+        return self._guarded(action, spoils)
 
     def _has_built_before(self) -> bool:
         try:
@@ -171,14 +171,14 @@ class Subject:
                 return [("log", shown(log))]
         return []
 
-    def saved(self, verdict: Verdict) -> Verdict:
-        """Write what is known into the run. If that fails, so does a test that has not failed already."""
+    def save(self) -> Verdict | None:
+        """Write what is known into the run. Returns the failure to do so."""
         live = self.live
         if not (live and live.known):
-            return verdict
+            return None
         # A hand-written test may run in another process than the suite's own, whose measurement is fuller.
         if not self.is_ours and self.context.run.path(live.key).exists():
-            return verdict
+            return None
         if live.known.timing:
             live.known.verdicts[TIMING] = Standing.DONE
         elif not live.can_be_timed:
@@ -186,9 +186,14 @@ class Subject:
         try:
             self.context.run.write(live.key, live.known, live.kept_outputs)
         except JetsonError as error:
-            return verdict if verdict.failed else Verdict(Outcome.FAILED, str(error), reason=Reason.DISK)
+            return Verdict(Outcome.FAILED, str(error), reason=Reason.DISK)
         live.kept_outputs = None
-        return verdict
+        return None
+
+    def saved(self, verdict: Verdict) -> Verdict:
+        """If saving fails, so does a test that has not failed already."""
+        failure = self.save()
+        return failure if failure and not verdict.failed else verdict
 
     def reproduce(self) -> Details:
         """The same engine under NVIDIA's own tools."""

@@ -11,6 +11,7 @@ import pytest
 
 from ..checks.outcome import Ending, session_problems
 from ..errors import JetsonError
+from ..files import describe_os_error
 from ..measure.context import Context
 from ..records.accept import Acceptance, accept
 from ..records.run import Run
@@ -51,7 +52,7 @@ def _error_of(step: Callable[[], object]) -> list[str]:
     except JetsonError as error:
         return [str(error)]
     except OSError as error:
-        return [f"{error.filename or 'a file'}: {error.strerror}"]
+        return [describe_os_error(error)]
     return []
 
 

@@ -72,7 +72,7 @@ class Engine:
         given = {name: np.asarray(value) for name, value in named.items()}
         live = self._subject.live
         outputs: Arrays = {}
-        obstacle = self._subject.check(
+        obstacle = self._subject.obstacle_to(
             lambda: outputs.update(self._run(live, given) if live else self._replay(given)), spoils=False
         )
         if obstacle:
@@ -146,7 +146,8 @@ class Jetson:
         if problem:
             pytest.fail(problem, pytrace=False)
         subject = state.subjects.of(found, variant.but(target="cpu") if self.device == "cpu" else variant)
-        obstacle = subject.check(subject.source.build, spoils=False) or state.complete(found, subject.variant, None)
+        obstacle = subject.obstacle_to(subject.source.build, spoils=False)
+        obstacle = obstacle or subject.save() or state.complete(found, subject.variant, after=None)
         if obstacle:
             self._stop(obstacle, subject)
         result = self._record(subject, Outcome.PASSED)

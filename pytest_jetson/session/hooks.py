@@ -13,7 +13,7 @@ import pytest
 
 from ..checks.outcome import Ending
 from ..errors import JetsonError
-from ..files import printable, shown, write_atomically
+from ..files import describe_os_error, printable, shown, write_atomically
 from ..machines.progress import Work
 from ..records.run import Outcome, Result, Run
 from ..report import terminal
@@ -162,7 +162,7 @@ class SessionHooks:
             try:
                 self._audit = audit(state)
             except OSError as error:
-                self._audit = Audit([f"{error.filename}: {error.strerror}"], has_suites=bool(state.suites))
+                self._audit = Audit([describe_os_error(error)], has_suites=bool(state.suites))
         if state.is_worker:
             work = {str(name): count for name, count in context.progress.work.items()}
             told = {"audit": codec.encode(self._audit), "work": work}

@@ -12,7 +12,7 @@ import pytest
 
 from ..checks.verdict import Verdict
 from ..errors import JetsonError, UsageError
-from ..files import shown
+from ..files import describe_os_error, shown
 from ..kinds.subject import Subjects
 from ..kinds.tests import SuiteTest, complete
 from ..measure.context import Context
@@ -63,19 +63,21 @@ class State:
     @property
     def context(self) -> Context:
         """The session starts when this is first read. If it cannot, every read raises why."""
-        if not self.started and not self.usage_error:
-            try:
-                self.started = self._start()
-            except JetsonError as error:
-                self.usage_error = UsageError(str(error))
-            except OSError as error:
-                self.usage_error = UsageError(f"{error.filename or 'a file'}: {error.strerror}")
-            if self.usage_error and self.writes_results:
-                with contextlib.suppress(JetsonError):
-                    leftovers.replace_reports(self.reports, leftovers.NOT_STARTED)
-        if not self.started:
-            raise self.usage_error or AssertionError
-        return self.started
+        if self.started:
+            return self.started
+        if self.usage_error:
+            raise self.usage_error
+        try:
+            self.started = self._start()
+            return self.started
+        except JetsonError as error:
+            self.usage_error = UsageError(str(error))
+        except OSError as error:
+            self.usage_error = UsageError(describe_os_error(error))
+        if self.writes_results:
+            with contextlib.suppress(JetsonError):
+                leftovers.replace_reports(self.reports, leftovers.NOT_STARTED)
+        raise self.usage_error
 
     def start(self) -> Context:
         """For hooks, whose errors pytest shows."""
