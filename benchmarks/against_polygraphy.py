@@ -2,9 +2,11 @@
 
 The graph is the example's ResNet-50, or the ONNX file given, which must take [1, 3, 224, 224] as `input`.
 Each tool runs as its users would run it, computing a reference and a candidate, and comparing them.
+Single runs differ by a tenth, so the tools take turns and the fastest of each counts.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,6 +17,7 @@ import numpy as np
 import onnx
 
 SAMPLES = 200
+TURNS = 3
 SUITE = '[model]\npath = "net.onnx"\n[inputs.input]\ndata = "x.npy"\n[matrix]\nprecision = "fp32"\n'
 POLYGRAPHY = """
 import numpy as np
@@ -41,10 +44,14 @@ def main(folder):
     np.save(folder / "x.npy", np.random.RandomState(0).uniform(-2, 2, (SAMPLES, 3, 224, 224)).astype(np.float32))
     (folder / "net.jetson.toml").write_text(SUITE)
     ours = ("-m", "pytest", "net.jetson.toml::accuracy[cpu-fp32-dense]", "--device=cpu")
-    theirs, cold, cached = (seconds(folder, *command) for command in (("-c", POLYGRAPHY), ours, ours))
+    turns = []
+    for _ in range(TURNS):
+        turns.append([seconds(folder, *command) for command in (("-c", POLYGRAPHY), ours, ours)])
+        shutil.rmtree(folder / "cache")
+    theirs, cold, cached = np.min(turns, axis=0)
     print(f"Polygraphy {theirs:.1f} s; ours {cold:.1f} s cold and {cached:.1f} s with the reference cached")
     print(f"cold: {theirs / cold:.2f} times as fast (target 1); cached: {theirs / cached:.2f} times as fast (target 2)")
-    return theirs < cold or theirs < 2 * cached
+    return bool(theirs < cold or theirs < 2 * cached)
 
 
 if __name__ == "__main__":
