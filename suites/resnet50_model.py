@@ -13,21 +13,20 @@ from onnx import TensorProto, helper, numpy_helper
 
 URL = "https://huggingface.co/timm/resnet50.a1_in1k/resolve/main/model.safetensors"
 SHA256 = "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb"
-BLOCKS = (3, 4, 6, 3)
 
 
-def download():
-    """About 100 MB, once."""
+def download(url, sha256):
+    """The file's content. It is fetched once, and then kept in the plugin's cache."""
     folder = Path(os.environ.get("PYTEST_JETSON_CACHE") or platformdirs.user_cache_dir("pytest-jetson"), "examples")
-    path = folder / f"{SHA256}.safetensors"
+    path = folder / f"{sha256}{Path(url).suffix}"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}")
         try:
-            with urllib.request.urlopen(URL, timeout=300) as response, partial.open("wb") as file:
+            with urllib.request.urlopen(url, timeout=300) as response, partial.open("wb") as file:
                 shutil.copyfileobj(response, file)
-            if hashlib.sha256(partial.read_bytes()).hexdigest() != SHA256:
-                raise ValueError(f"{URL} does not have the checksum {SHA256}")
+            if hashlib.sha256(partial.read_bytes()).hexdigest() != sha256:
+                raise ValueError(f"{url} does not have the checksum {sha256}")
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
@@ -46,7 +45,13 @@ def read_safetensors(content):
 
 
 def resnet50():
-    weights, nodes, constants = read_safetensors(download()), [], []
+    """Its weights are about 100 MB."""
+    return resnet(read_safetensors(download(URL, SHA256)), blocks=(3, 4, 6, 3))
+
+
+def resnet(weights, blocks):
+    """From timm's weights of any depth. `blocks` has the number of residual blocks in each of the four stages."""
+    nodes, constants = [], []
 
     def add(op, name, inputs, **attributes):
         for index, item in enumerate(inputs):
@@ -67,19 +72,23 @@ def resnet50():
 
     x = add("Relu", "act1", [conv("input", "conv1", "bn1", 2)])
     x = add("MaxPool", "maxpool", [x], kernel_shape=[3, 3], pads=[1] * 4, strides=[2, 2])
-    for stage, count in enumerate(BLOCKS, 1):
+    for stage, count in enumerate(blocks, 1):
         for index in range(count):
             block, stride = f"layer{stage}.{index}", 2 if stage > 1 and not index else 1
-            y = add("Relu", f"{block}.act1", [conv(x, f"{block}.conv1", f"{block}.bn1")])
-            y = add("Relu", f"{block}.act2", [conv(y, f"{block}.conv2", f"{block}.bn2", stride)])
-            y = conv(y, f"{block}.conv3", f"{block}.bn3")
-            shortcut = x if index else conv(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
-            x = add("Relu", f"{block}.act3", [add("Add", f"{block}.add", [y, shortcut])])
+            strides = (1, stride, 1) if f"{block}.conv3.weight" in weights else (stride, 1)
+            y = x
+            for step, own_stride in enumerate(strides, 1):
+                y = conv(y, f"{block}.conv{step}", f"{block}.bn{step}", own_stride)
+                if step < len(strides):
+                    y = add("Relu", f"{block}.act{step}", [y])
+            if f"{block}.downsample.0.weight" in weights:
+                x = conv(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
+            x = add("Relu", f"{block}.act{len(strides)}", [add("Add", f"{block}.add", [y, x])])
     x = add("Flatten", "flatten", [add("GlobalAveragePool", "pool", [x])])
     add("Gemm", "logits", [x, weights["fc.weight"], weights["fc.bias"]], transB=1)
     graph = helper.make_graph(
         nodes,
-        "resnet50",
+        "resnet",
         [helper.make_tensor_value_info("input", TensorProto.FLOAT, ["batch", 3, 224, 224])],
         [helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", 1000])],
         constants,

@@ -33,6 +33,7 @@ PROBED = [
     "OnnxParserFlag.ADJUST_FOR_DLA",
     "IExecutionContext.execute_async_v3",
     "ICudaEngine.device_memory_size_v2",
+    "IExecutionContext.nvtx_verbosity",
     "ILayer.metadata",
     "IBuilderConfig.builder_optimization_level",
 ]

@@ -66,7 +66,6 @@ class Board:
                 self.write(f"/sys/class/hwmon/hwmon1/{name}", f"{value}\n")
         for core in range(self.settings["dla_cores"]):
             self.write(f"/sys/bus/platform/devices/15880000.nvdla{core}/power/runtime_status", "suspended\n")
-        self.write("/proc/meminfo", "MemTotal: 64349376 kB\nMemAvailable: 60000000 kB\nNvMapMemUsed:  0 kB\n")
         self.write("/events.jsonl", "")
         self.set_mode("MAXN")
         self.set_clocks()
@@ -84,6 +83,8 @@ class Board:
         l4t, cuda = STACKS[tensorrt]
         major, revision = l4t.split(".", 1)
         self.write("/etc/nv_tegra_release", f"# R{major} (release), REVISION: {revision}, GCID: 1, BOARD: generic\n")
+        nvmap = "NvMapMemUsed:  0 kB\n" if major == "35" else ""
+        self.write("/proc/meminfo", f"MemTotal: 64349376 kB\nMemAvailable: 60000000 kB\n{nvmap}")
         self.simulate(tensorrt=tensorrt, cuda=cuda)
 
     def install_trtexec(self, factor=1):

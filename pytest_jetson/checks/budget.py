@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..errors import Key
 from ..records.interference import interference
 from ..records.measurement import Measurement
 from ..records.run import Outcome
@@ -29,6 +30,15 @@ def _figure(measurement: Measurement, bound: Bound) -> float | None:
     return found
 
 
+def only_a_floor(ram_mb: float, key: Key) -> Verdict:
+    """For a limit on memory that holds for what was seen, on a board that hid the GPU's share."""
+    headline = (
+        f"{key[-1]} is at least {ram_mb:.4g}, but the board did not show the GPU's share: from JetPack 6 on, its driver "
+        "reuses pages that no figure counts; budget.memory_mb limits what an engine itself needs"
+    )
+    return Verdict(Outcome.UNCHECKED, headline, key)
+
+
 def _judge(measurement: Measurement, limit: Setting) -> Verdict:
     bound = limit.declared.bound
     if bound is None:
@@ -39,6 +49,8 @@ def _judge(measurement: Measurement, limit: Setting) -> Verdict:
         mend = "measure it on a board, or limit it to one with [[override]]"
         return Verdict(Outcome.UNCHECKED, f"{bound.figure} is unknown here{why}; {mend}", limit.key)
     holds = found >= limit.value if bound.is_floor else found <= limit.value
+    if holds and bound.figure == "ram_mb" and measurement.startup and measurement.startup.is_ram_a_floor:
+        return only_a_floor(found, limit.key)
     if holds:
         return Verdict(Outcome.PASSED, details=[(bound.figure, f"{found:.4g} (budget {limit.value:g})")])
     spoilt = interference(measurement.timing)

@@ -9,6 +9,7 @@ from ..records.run import Outcome
 from ..records.workload import Course, Frames, Paced
 from ..suite.schema import Workload
 from . import soak
+from .budget import only_a_floor
 from .verdict import Verdict, change, counted, ms, percent, worst_of
 
 LEAST_FRAMES_IN_A_TENTH = 3
@@ -103,6 +104,8 @@ def _peaks(spec: Workload, course: Course) -> Iterator[Verdict]:
         elif found > limit:
             peak = f"{found:.4g} {unit}"
             yield Verdict(Outcome.FAILED, f"it reached {peak} ({key} {limit:g})", (key,), figure=peak)
+        elif key == "max_ram_mb" and course.is_ram_a_floor:
+            yield only_a_floor(found, (key,))
 
 
 def _limits(spec: Workload, course: Course) -> Verdict:

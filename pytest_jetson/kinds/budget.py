@@ -24,5 +24,6 @@ def judge(subject: Subject) -> Verdict:
     if measurement.timing and (Stage.TIMING in needed or not source.is_stale):
         verdict.figures = measurement.timing.figures()
     if measurement.startup:
-        verdict.figures.update({name: value for name, value in vars(measurement.startup).items() if value is not None})
+        figures = {"load_ms": measurement.startup.load_ms, "ram_mb": measurement.startup.ram_mb}
+        verdict.figures.update({name: value for name, value in figures.items() if value is not None})
     return verdict

@@ -53,7 +53,7 @@ def _wants_more(subject: Subject, timing: Timing) -> bool:
 
 
 def _timed(subject: Subject) -> Measurement:
-    plan = Plan(lambda timing: _wants_more(subject, timing), subject.tolerance, with_profile=True)
+    plan = Plan(lambda timing: _wants_more(subject, timing), subject.tolerance)
     measurement = subject.source.timing(plan)
     if not measurement.typical("median_ms"):
         raise Unrecorded(f"the recording holds no compute time; {RECORD}")

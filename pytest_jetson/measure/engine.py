@@ -45,7 +45,7 @@ class Engine(abc.ABC):
 
     @abc.abstractmethod
     def time_round(self, index: int) -> messages.Timed:
-        """A round in a fresh process. `index` counts the rounds that came before."""
+        """A round in a fresh process. `index` counts the rounds that came before. The first profiles the layers."""
 
     @abc.abstractmethod
     def start(self, log: Path | None = None) -> Child:
@@ -67,9 +67,6 @@ class Engine(abc.ABC):
     def builds(self) -> int:
         """How many builds its rounds are spread over."""
         return 1
-
-    def profile(self) -> list[Layer]:
-        return []
 
     def paths(self) -> dict[str, str]:
         """Where the files that `trtexec_options` name plainly lie on the worker's machine."""

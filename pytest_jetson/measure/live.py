@@ -14,7 +14,7 @@ from ..machines.machine import Machine
 from ..records import layers
 from ..records.accuracy import Accuracy
 from ..records.interference import interference
-from ..records.measurement import Environment, Measurement, Startup, Timing
+from ..records.measurement import Environment, Layer, Measurement, Startup, Timing
 from ..records.run import Origin
 from ..suite.schema import Override
 from ..suite.suite import Suite
@@ -31,6 +31,16 @@ from .trtexec_options import ONLY_STRONGLY_TYPED
 STARTS = 3
 # ONNX Runtime has no CPU kernels for these, and its optimiser makes an invalid graph of fp8 up to 1.23.
 ONLY_EMULATED = ("bf16", "tf32", "fp8")
+
+
+def _typical(starts: list[Startup]) -> Startup:
+    """The medians. Memory goes by the starts that showed the GPU's share, if any did."""
+    seeing = [start for start in starts if not start.is_ram_a_floor]
+    sizes = [start.ram_mb for start in seeing or starts if start.ram_mb is not None]
+    typical = Startup(median(start.load_ms for start in starts), median(sizes) if sizes else None)
+    if not seeing:
+        typical.is_ram_a_floor = True
+    return typical
 
 
 class LiveSource(Source):
@@ -207,6 +217,9 @@ class LiveSource(Source):
         timing.method = timed.method
         timing.retaken += dropped
         timing.rounds.append(timed.round)
+        if timed.profile:
+            rows = [Layer(row.name, row.ms) for row in timed.profile]
+            self.measurement.layers = layers.rebook_dla_wait(layers.with_times(self.measurement.layers, rows))
 
     def build_to_time(self) -> Measurement:
         measurement = self.build()
@@ -226,8 +239,6 @@ class LiveSource(Source):
                 self._add_round(timing)
                 measurement.timing = timing
                 self.context.progress.tick(f"round {len(timing.rounds)} is done")
-        if plan.with_profile and not any(layer.ms for layer in measurement.layers):
-            measurement.layers = layers.rebook_dla_wait(layers.with_times(measurement.layers, self.engine.profile()))
         return measurement
 
     def startup(self) -> Measurement:
@@ -236,6 +247,5 @@ class LiveSource(Source):
             self.context.workspace.dismiss()
             with self.context.progress.step(f"starting {self.graphs.title}"):
                 starts = [self.engine.startup() for _ in range(STARTS)]
-            sizes = [start.ram_mb for start in starts if start.ram_mb is not None]
-            measurement.startup = Startup(median(start.load_ms for start in starts), median(sizes) if sizes else None)
+            measurement.startup = _typical(starts)
         return measurement

@@ -44,7 +44,6 @@ class Plan:
 
     wants_more: Callable[[Timing], bool]  # asked after each round
     tolerance: float
-    with_profile: bool = False
 
 
 class Source(abc.ABC):

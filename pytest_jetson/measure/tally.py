@@ -150,6 +150,7 @@ class Tally:
         course.peak_temperature_c = _highest([course.peak_temperature_c, moment.temperature_c])
         course.peak_watts = _highest([course.peak_watts, moment.watts])
         course.peak_ram_mb = _highest([course.peak_ram_mb, moment.peak_ram_mb])
+        course.is_ram_a_floor = moment.is_ram_a_floor
         if moment.throttled and not course.throttling:
             course.throttling = Throttling(course.ran_s, moment.temperature_c)
         window = course.window_of(moment.at_s)

@@ -26,7 +26,6 @@ from ..worker.digests import digest
 from ..worker.frames import join_batches
 from ..worker.messages import Backend, Job
 from ..worker.protocol import Fault, R, Request
-from ..worker.readings import rounded
 from .engine import Engine
 from .graphs import Graph, Graphs
 from .runner import Runner
@@ -111,6 +110,7 @@ class TensorRTEngine(Engine):
             graph.key if graph else "",
             precision=variant.precision,
             strongly_typed=self._is_strongly_typed,
+            tf32=self._allows_tf32(graph),
             dla_core=variant.dla_core,
             sparse=variant.sparse,
             shapes={port.name: list(port.shape) for port in self.graphs.ports},
@@ -131,6 +131,19 @@ class TensorRTEngine(Engine):
         if route is Route.CALIBRATOR and self._takes_our_ranges:
             job.ranges = self.graphs.ranges(of_every_tensor=True)
         return job
+
+    def _allows_tf32(self, graph: Graph | None) -> bool:
+        """TF32 rounds a product's inputs as fp16 does, which is what keeping that product in fp32 is to prevent."""
+        if self.variant.precision == "fp32":
+            return False
+        if graph is None:
+            return True
+        given = self.graphs.given
+        if not self.graphs.kept_fp32(given, given.facts.kept_by_exporter).has_products:
+            return True
+        if self.variant.precision == "tf32":
+            self.notes.append("TF32 is one switch for a whole engine, so with a product in keep_fp32 no layer uses it")
+        return False
 
     @property
     def _takes_our_ranges(self) -> bool:
@@ -281,14 +294,14 @@ class TensorRTEngine(Engine):
 
     def time_round(self, index: int) -> messages.Timed:
         draw = index % self.builds + 1
-        timed = self._retried(lambda: self._ask(messages.Time(self._job_of(draw), self.round_s, self.uses_graph)))
+
+        def take() -> messages.Timed:
+            return self._ask(messages.Time(self._job_of(draw), self.round_s, self.uses_graph, with_profile=not index))
+
+        timed = self._retried(take)
         if self.builds > 1:
             timed.round.build = draw
         return timed
-
-    def profile(self) -> list[Layer]:
-        times = self._retried(lambda: self._ask(messages.Profile(self.job)))
-        return [Layer(name, rounded(ms)) for name, ms in zip(times.names, times.ms)]
 
     def paths(self) -> dict[str, str]:
         cached = {name: f"{self._folder}/{name}" for name in ("calibration.cache", "timing.cache", "engine.plan")}

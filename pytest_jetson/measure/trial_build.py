@@ -44,6 +44,7 @@ def try_to_build(context: Context, graphs: Graphs) -> Tried:
     graph = graphs.strongly_typed()
     variant = graphs.variant
     job = Job(Backend.TENSORRT, graph.key, precision=variant.precision, strongly_typed=True, sparse=variant.sparse)
+    job.tf32 = variant.precision != "fp32"
     job.profile = graphs.profile_shapes()
 
     def make(_: Path) -> Tried:

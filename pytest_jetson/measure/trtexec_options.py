@@ -27,7 +27,7 @@ def trtexec_options(job: Job, tensorrt: str, io_types: Sequence[Sequence[str]] =
         options.append(f"--shapes={_shapes({name: job.shapes[name] for name in job.profile})}")
     if job.engine:
         return ["--loadEngine=engine.plan", *options]
-    options += ["--noTF32"] if job.precision == "fp32" else []
+    options += [] if job.tf32 else ["--noTF32"]
     if job.strongly_typed:
         options += ["--stronglyTyped"] if job.precision in ONLY_STRONGLY_TYPED else []
     else:

@@ -135,6 +135,7 @@ class Calibrate(Request[Ranges]):
 class Selection:
     nodes: List[str] = field(default_factory=list)
     tensors: List[str] = field(default_factory=list)  # their outputs
+    has_products: bool = False  # some of them multiply matrices, which TF32 would round
 
 
 @dataclass

@@ -24,6 +24,7 @@ from .widen import kept_by_exporter, widen
 from .work import work
 
 _BLANK = 1e-5  # an output that stays below this has no digits to compare
+_MULTIPLY_MATRICES = (*graph.PRODUCTS, "Einsum", "Attention", "LSTM", "GRU", "RNN", "If", "Loop", "Scan")
 
 
 def _describe(item: ValueInfoProto, role: str) -> messages.Tensor:
@@ -98,7 +99,11 @@ def try_once(request: messages.TryOnce) -> messages.SeenOutputs:
 def select(request: messages.Select) -> messages.Selection:
     chosen = graph.match_nodes(files.read(request.path).graph, request.patterns, request.key)
     chosen = [node for node in chosen if node.op_type not in QDQ]
-    return messages.Selection([node.name for node in chosen], [name for node in chosen for name in node.output])
+    return messages.Selection(
+        nodes=[node.name for node in chosen],
+        tensors=[name for node in chosen for name in node.output],
+        has_products=any(node.op_type in _MULTIPLY_MATRICES for node in chosen),
+    )
 
 
 def abbreviate(request: messages.Abbreviate) -> messages.Patterns:

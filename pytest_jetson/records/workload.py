@@ -59,6 +59,7 @@ class Course:
     peak_temperature_c: Optional[float] = None
     peak_watts: Optional[float] = None
     peak_ram_mb: Optional[float] = None
+    is_ram_a_floor: Optional[bool] = None  # the board did not show the GPU's share, so it may have been more
     gpu_mhz: Series = field(default_factory=list)
     temperature_c: Series = field(default_factory=list)
     watts: Series = field(default_factory=list)

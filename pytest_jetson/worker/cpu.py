@@ -51,9 +51,7 @@ def session(graph: str, optimise: bool, threads: int | None = None) -> Any:
     except Exception as error:
         reason = str(error).replace(graph, "its graph")
         if "ValidateOpsetForDomain" in reason:
-            reason = (
-                f"its opset is too new for {onnxruntime.__version__}; export it at opset 17, as JetPack 5 needs too"
-            )
+            reason = f"its opset is too new for {onnxruntime.__version__}; export it at opset 16, which JetPack 5 takes"
         raise WorkerError(f"ONNX Runtime cannot load the model: {reason}", Fault.UNLOADABLE) from None
 
 

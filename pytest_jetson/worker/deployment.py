@@ -53,7 +53,7 @@ def start(request: Start, inputs: Arrays, backend: LateBackend) -> Startup:
     run_frame(inputs)
     load_ms = (time.perf_counter() - began) * 1000
     gauge.read_mb()
-    return Startup(rounded(load_ms), gauge.peak_mb)
+    return Startup(rounded(load_ms), gauge.peak_mb, gauge.is_blind)
 
 
 def _loaded(pace: Pace, first: Arrays, gauge: Gauge, backend: LateBackend) -> RunFrame:

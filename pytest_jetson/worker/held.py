@@ -8,6 +8,7 @@ from .cuda import Stream
 from .kernels import Kernels
 
 LEAST_SAMPLES = 4
+MOST_SAMPLES = 100  # a round keeps only their quartiles
 _HOLD_IN_ENQUEUES = 2
 _HOLD_EXTRA_MS = 0.2
 _MISSES_PER_SAMPLE = 3  # an enqueue that merely jitters outlasts its hold a few times in a hundred
@@ -26,7 +27,7 @@ def held_times(
     times: list[float] = []
     misses = 0
     spent_ms = 0.0
-    while spent_ms < seconds * 1000 or len(times) < LEAST_SAMPLES:
+    while len(times) < LEAST_SAMPLES or (spent_ms < seconds * 1000 and len(times) < MOST_SAMPLES):
         kernels.launch("hold", stream, round(hold_ms * 1e6))
         stream.record(start)
         enqueue()

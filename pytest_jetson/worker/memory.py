@@ -42,6 +42,7 @@ class Gauge:
         self._free_before = 0
         self.least_gpu_bytes = 0  # what the engines are known to need
         self.peak_mb: float | None = None
+        self.is_blind: bool | None = None  # True once it has missed memory that the GPU is known to hold
 
     def watch_gpu(self, cuda: Cuda) -> None:
         self._cuda = cuda
@@ -60,7 +61,11 @@ class Gauge:
             return now["NvMapMemUsed"] - before["NvMapMemUsed"]
         if "MemAvailable" in before and "MemAvailable" in now:
             grown = own.get("RssAnon", 0) - self._own_before.get("RssAnon", 0)
-            return before["MemAvailable"] - now["MemAvailable"] - grown
+            taken = before["MemAvailable"] - now["MemAvailable"] - grown
+            # The driver hands out pages from a pool of its own first, which this figure does not count.
+            if taken < self.least_gpu_bytes:
+                self.is_blind = True
+            return taken
         return None
 
     def read_mb(self) -> float | None:

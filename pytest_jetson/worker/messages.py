@@ -22,6 +22,7 @@ class Job:
     key: str = ""  # stands for the files' content and the options
     precision: str = "fp32"
     strongly_typed: bool = False
+    tf32: bool = True  # whether fp32 products may round their inputs; there is one switch for the whole engine
     dla_core: Optional[int] = None
     sparse: bool = False
     shapes: Dict[str, List[int]] = field(default_factory=dict)
@@ -198,10 +199,17 @@ class InferEach(Request[Outputs]):
 
 
 @dataclass
+class LayerTime:
+    name: str
+    ms: float
+
+
+@dataclass
 class Timed:
     round: Round
     method: Dict[str, str]
     state: Optional[BoardState] = None
+    profile: List[LayerTime] = field(default_factory=list)
 
 
 @dataclass
@@ -209,6 +217,7 @@ class Time(Request[Timed]):
     job: Job
     round_s: float
     graph: bool
+    with_profile: bool = False
     batch: Optional[str] = None
     arrays: Dict[str, Any] = field(default_factory=dict)
 
@@ -277,19 +286,6 @@ class RunWorkload(Request[Done]):
     members: List[Pace]
     seconds: float
     alone_s: float
-    batch: Optional[str] = None
-    arrays: Dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass
-class LayerTimes:
-    names: List[str]
-    ms: List[float]
-
-
-@dataclass
-class Profile(Request[LayerTimes]):
-    job: Job
     batch: Optional[str] = None
     arrays: Dict[str, Any] = field(default_factory=dict)
 

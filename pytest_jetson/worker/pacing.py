@@ -62,8 +62,12 @@ class Member:
         self.is_running = False
         self._error: Exception | None = None
 
-    def warm_up(self) -> None:
-        for _ in range(WARM_UP_FRAMES):
+    @property
+    def is_on_dla(self) -> bool:
+        return self._pace.job.dla_core is not None
+
+    def warm_up(self, frames: int) -> None:
+        for _ in range(frames):
             self._run_frame(next(self._batches))
 
     def _frames(self, origin: float, seconds: float) -> None:
@@ -126,6 +130,9 @@ def run_phase(
     sampler = Sampler()
     lag_s = power_lag_s()
     slice_s = min(max(seconds / _SLICES, _LEAST_SLICE_S), _MOST_SLICE_S)
+    # After half a second without work the GPU and DLA are switched off. DLA takes longest to wake, so it goes last.
+    for member in sorted(members.values(), key=lambda member: member.is_on_dla):
+        member.warm_up(1)
     origin = time.perf_counter() + _LEAD_S
     for order, member in enumerate(members.values()):
         member.start(origin + order * _STAGGER_S, seconds)
@@ -140,6 +147,7 @@ def run_phase(
             moment.watts = None  # the rails still show what came before
         moment.ram_mb = gauge.read_mb()
         moment.peak_ram_mb = gauge.peak_mb
+        moment.is_ram_a_floor = gauge.is_blind
         tell(Slice(moment, is_alone, {str(index): member.finished() for index, member in members.items()}))
         for place, member in members.items():
             member.raise_trouble(place)
@@ -150,7 +158,7 @@ def run_workload(
 ) -> None:
     """Each member alone, unless `alone_s` is 0, and then all together. It is the last thing that a process does."""
     for member in members:
-        member.warm_up()
+        member.warm_up(WARM_UP_FRAMES)
     gc.disable()  # a collection would stall every thread
     sys.setswitchinterval(_SWITCH_S)
     if alone_s:

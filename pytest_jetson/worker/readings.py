@@ -87,6 +87,7 @@ class Startup:
 
     load_ms: float
     ram_mb: Optional[float] = None  # the most that the process and the GPU held
+    is_ram_a_floor: Optional[bool] = None  # the board did not show the GPU's share, so it may have been more
 
 
 @dataclass
@@ -100,6 +101,7 @@ class Moment:
     watts: Optional[float] = None
     ram_mb: Optional[float] = None
     peak_ram_mb: Optional[float] = None  # so far, which includes the loading
+    is_ram_a_floor: Optional[bool] = None
 
 
 @dataclass

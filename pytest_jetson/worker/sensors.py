@@ -26,6 +26,7 @@ _AVERAGING_MS = 430  # of an INA3221, as JetPack sets it up
 _GLANCE_SAMPLES = 8
 _LOAD_SAMPLES = 5
 _LOAD_INTERVAL_S = 0.01
+_LOAD_MEMORY_S = 0.3  # the driver averages 17 samples of 16.7 ms
 _THROTTLES = re.compile(r"cpufreq|devfreq|throttle-alert|(cpu|gpu)-balanced")
 
 
@@ -83,8 +84,17 @@ def _gpu_load(devfreq: str) -> float | None:
 def idle_load() -> float | None:
     """The board's figure for the GPU's load, while we leave it idle.
 
-    It is scaled to the full clock, since a desktop keeps an unlocked GPU at a quarter of that.
+    The figure is a moving average, so at first it may still show the job that had the hardware before us.
     """
+    load = _scaled_load()
+    if not load:
+        return load
+    time.sleep(_LOAD_MEMORY_S)
+    return _scaled_load()
+
+
+def _scaled_load() -> float | None:
+    """As a share of the full clock, since a desktop keeps an unlocked GPU at a quarter of that."""
     devfreq = board.gpu_devfreq()
     loads = []
     for _ in range(_LOAD_SAMPLES):

@@ -209,7 +209,8 @@ class Service:
 
             state = _state()
             load = idle_load()
-            timed = time_round(self._ready(request.job, inputs), request.round_s, request.graph)
+            engine = self._ready(request.job, inputs)
+            timed = time_round(engine, request.round_s, request.graph, request.with_profile)
         return _on_board(timed, state, load)
 
     def time_together(self, request: messages.TimeTogether) -> messages.TimedTogether:
@@ -249,18 +250,6 @@ class Service:
             deployment.run_workload(request, inputs, lambda: self._backend, self.channel.tell)
         return Done()
 
-    def profile(self, request: messages.Profile) -> messages.LayerTimes:
-        from . import timing
-        from .cuda import phase
-
-        inputs = self._inputs(request.batch, request.arrays)
-        with self._hardware(), phase("profile"):
-            engine = self._ready(request.job, inputs)
-            timing.warm_up(timing.gpu_queries(engine.stream, engine.enqueue), 1.0, 25)
-            engine.stream.synchronize()
-            rows = engine.profile()
-        return messages.LayerTimes([name for name, _ in rows], [ms for _, ms in rows])
-
     def wake(self, request: messages.Wake) -> messages.Woken:
         inputs = self._inputs(request.batch, request.arrays)
         with self._hardware():
@@ -293,7 +282,6 @@ def main() -> NoReturn:
             messages.Start: service.start,
             messages.Watch: service.watch,
             messages.RunWorkload: service.run_workload,
-            messages.Profile: service.profile,
             messages.Wake: service.wake,
             messages.Trtexec: service.trtexec,
         }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
-import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -23,6 +23,8 @@ from .sensors import awake_dla_cores
 from .sysfs import rooted
 from .trt_api import RTX, TENSORRT, Api
 from .trt_run import TrtEngine, read_plan
+
+_TRTEXEC_PLACES = ("/usr/src/tensorrt/bin/trtexec", "/opt/tensorrt/bin/trtexec", "/usr/bin/trtexec")
 
 
 class TrtBackend:
@@ -62,7 +64,7 @@ class TrtBackend:
 
     def _with_shared_timings(self, job: Job, again: bool) -> trt_build.Built:
         # A timing holds only for the builder settings that it was taken under.
-        settings = (job.precision, job.strongly_typed, job.sparse, job.dla_core is not None, job.workspace_mb)
+        settings = (job.precision, job.strongly_typed, job.sparse, job.dla_core is not None, job.workspace_mb, job.tf32)
         key = digest(self._stack, settings, job.optimization_level)
         earlier = self.cache.find("timings", key)
         timings = (earlier / "cache").read_bytes() if earlier and not again else b""
@@ -115,8 +117,9 @@ class TrtBackend:
 
     def trtexec(self, job: Job) -> str:
         """What the board's own trtexec prints for the same engine, which must be static and without plugins."""
-        places = [rooted("/usr/src/tensorrt/bin/trtexec"), rooted("/usr/bin/trtexec")]
-        program = next((path for path in places if os.access(path, os.X_OK)), None)
+        # In a container the sysroot is the host's, whose trtexec may be of another TensorRT.
+        places = ["trtexec", *_TRTEXEC_PLACES, *map(rooted, _TRTEXEC_PLACES)]
+        program = next(filter(None, map(shutil.which, places)), None)
         if not program:
             raise WorkerError("trtexec is not installed; run: sudo apt install libnvinfer-bin")
         options = ["--noDataTransfers", "--useSpinWait"] if self.api.weakly_typed else ["--noCudaGraph"]

@@ -57,15 +57,15 @@ def build(api: Api, job: Job, timing_cache: bytes, open_stream: Callable[[], Str
         keep_fp32(trt, job, network, config)
     if job.half_io:
         _narrow_ends(trt, network)
-    if job.profile and config.add_optimization_profile(_profile(builder, job.profile)) < 0:
+    # 8.5 wants a profile for an output whose shape depends on the data, even if every input is static.
+    if config.add_optimization_profile(_profile(builder, job.profile)) < 0:
         raise api.failure("TensorRT refuses build.profile", since)
 
     calibration = None
     if job.calibrator:
         calibration = Calibration(api, job, network, open_stream())
         config.int8_calibrator = calibration.calibrator
-        if job.profile:
-            config.set_calibration_profile(_profile(builder, {n: [job.shapes[n]] * 3 for n in job.profile}))
+        config.set_calibration_profile(_profile(builder, {n: [job.shapes[n]] * 3 for n in job.profile}))
     cache = _attach_timing_cache(config, timing_cache, is_users=bool(job.timing_cache))
     since = len(api.log)
     plan = builder.build_serialized_network(network, config)
@@ -107,7 +107,7 @@ def _configure(trt: Any, job: Job, builder: Any, config: Any) -> None:
                 f"build.optimization_level needs TensorRT 8.6; {_ONLY_FROM_8_6}", key="build.optimization_level"
             )
         config.builder_optimization_level = job.optimization_level
-    if job.precision == "fp32":
+    if not job.tf32:
         config.clear_flag(trt.BuilderFlag.TF32)  # on by default
     if not job.strongly_typed:
         for flag in _WEAK_FLAGS.get(job.precision, ()):

@@ -66,6 +66,7 @@ class TrtEngine:
             self._runtime.DLA_core = job.dla_core
         self._engine = self._need(self._runtime.deserialize_cuda_engine(plan), "the engine does not load")
         self._context = self._need(self._engine.create_execution_context(), "the engine gets no context")
+        self._quieten_markers()
         self._by_name = hasattr(self._context, "execute_async_v3")
         count = self._engine.num_io_tensors if self._by_name else self._engine.num_bindings
         self._tensors = [self._describe(index) for index in range(count)]
@@ -76,6 +77,12 @@ class TrtEngine:
         if result is None or result is False:
             raise self.api.failure(what, self._since)
         return result
+
+    def _quieten_markers(self) -> None:
+        """The inspector needs a detailed engine, whose NVTX markers slow every enqueue. 8.4 cannot lower them."""
+        verbosity = self.api.trt.ProfilingVerbosity
+        if getattr(self._context, "nvtx_verbosity", None) == verbosity.DETAILED:
+            self._context.nvtx_verbosity = verbosity.LAYER_NAMES_ONLY
 
     def _describe(self, index: int) -> Tensor:
         trt = self.api.trt
@@ -230,7 +237,7 @@ class TrtEngine:
         return activations + sum(tensor.buffer.size for tensor in self._tensors if tensor.buffer)
 
     def profile(self) -> list[tuple[str, float]]:
-        """Each layer's median time. Profiling slows a run, so this never shares a pass with timing."""
+        """Each layer's median time. The profiler stays attached and slows every run, so this comes after timing."""
         trt = self.api.trt
         runs: list[list[tuple[str, float]]] = []
 

@@ -13,7 +13,7 @@ from .cuda import phase
 from .gpu_probe import GpuProbe
 from .held import held_times
 from .kernels import our_kernels
-from .messages import Timed
+from .messages import LayerTime, Timed
 from .protocol import WorkerError
 from .readings import KEPT_SIDE_SAMPLES, Round, quantiles, rounded
 from .sensors import Sampler, power_lag_s
@@ -54,7 +54,7 @@ def _held(engine: TrtEngine, launch: Callable[[], None], enqueue_ms: float, roun
     return {"waits_on_host": False, "held_ms": rounded(median(kept)), "held_samples": kept}
 
 
-def time_round(engine: TrtEngine, round_s: float, graph: bool) -> Timed:
+def time_round(engine: TrtEngine, round_s: float, graph: bool, with_profile: bool = False) -> Timed:
     """Inputs stay on the device while compute is timed; the copies are timed apart, afterwards."""
     launch, method = launcher(engine, graph)
     queries = timing.gpu_queries(engine.stream, launch)
@@ -73,13 +73,17 @@ def time_round(engine: TrtEngine, round_s: float, graph: bool) -> Timed:
         figures["bandwidth_gbs"] = probe.bandwidth_gbs()
     with phase("held"):
         figures.update(_held(engine, launch, figures["enqueue_ms"], round_s))
+    profile = []
+    if with_profile:
+        with phase("profile"):
+            profile = [LayerTime(name, rounded(ms)) for name, ms in engine.profile()]
     with phase("probe"):
         probe.watch()
         figures.update(lost_share=probe.lost_share, sm_mhz=probe.sm_mhz)
     with phase("copies"):
         figures.update(h2d_ms=_copy_ms(engine, engine.upload), d2h_ms=_copy_ms(engine, engine.download))
     figures["latency_ms"] = rounded(figures["h2d_ms"] + figures["median_ms"] + figures["d2h_ms"])
-    return Timed(Round(**figures), method)
+    return Timed(Round(**figures), method, profile=profile)
 
 
 def time_together(engines: list[TrtEngine], round_s: float, graphs: list[bool]) -> list[Timed]:

@@ -1,18 +1,21 @@
 """Suites for real exports, with real inputs: photographs, rendered text and tokenised sentences."""
 
 import importlib.util
+import runpy
 import shutil
-import urllib.request
 from pathlib import Path
 
 import models
 import numpy as np
+import onnx
 from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps
 
 REPOSITORY = Path(__file__).parent.parent.parent
 COCO = REPOSITORY.parent / "shared" / "coco"
 # It keeps boxes from a little below the 0.25 that must match, so that they can be partners.
 DECODER = models.fastestdet_decoder(0.1)
+RESNET = runpy.run_path(str(REPOSITORY / "suites" / "resnet50_model.py"))
+RESNET18 = "https://huggingface.co/timm/resnet18.a1_in1k/resolve/main/model.safetensors"
 MINILM = "https://huggingface.co/Xenova/all-MiniLM-L6-v2/resolve/main"
 SUBJECTS = [
     "The robot",
@@ -69,8 +72,8 @@ def _paddle(file, shape, draw):
     return write
 
 
-def _resnet50(folder):
-    """Crops of scikit-learn's two photographs."""
+def _photos(folder):
+    """Crops of scikit-learn's two photographs, as a ResNet's input."""
 
     def draw(_, generator):
         photo = Image.open(
@@ -79,14 +82,30 @@ def _resnet50(folder):
         side, left, top = generator.randint(250, 380), generator.randint(250), generator.randint(40)
         return photo.crop((left, top, left + side, top + side))
 
-    shutil.copy(REPOSITORY / "suites" / "resnet50_model.py", folder)
     image = 'image = { resize = "crop", mean = [0.485, 0.456, 0.406], std = [0.229, 0.224, 0.225] }'
-    return f'[model]\nfactory = "resnet50_model:resnet50"\n[inputs.input]\n{image}\n{_images(folder, draw)}'
+    return f"[inputs.input]\n{image}\n{_images(folder, draw)}"
+
+
+def _resnet50(folder):
+    shutil.copy(REPOSITORY / "suites" / "resnet50_model.py", folder)
+    return f'[model]\nfactory = "resnet50_model:resnet50"\n{_photos(folder)}'
+
+
+def resnet18_weights():
+    checksum = "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
+    return RESNET["read_safetensors"](RESNET["download"](RESNET18, checksum))
+
+
+def resnet18(folder):
+    onnx.save(RESNET["resnet"](resnet18_weights(), blocks=(2, 2, 2, 2)), folder / "model.onnx")
+    return f'[model]\npath = "model.onnx"\n{_photos(folder)}'
 
 
 def _minilm(folder):
-    with urllib.request.urlopen(f"{MINILM}/vocab.txt", timeout=300) as response:
-        ids = {word: index for index, word in enumerate(response.read().decode().split("\n"))}
+    vocabulary = RESNET["download"](
+        f"{MINILM}/vocab.txt", "07eced375cec144d27c900241f3e339478dec958f92fddbc551f295c992038a3"
+    )
+    ids = {word: index for index, word in enumerate(vocabulary.decode().split("\n"))}
     for name, sentences in (("test", TEST), ("calibration", CALIBRATION)):
         tokens = np.zeros((len(sentences), 16), np.int64)
         for row, sentence in zip(tokens, sentences):

@@ -12,6 +12,8 @@ import simulation
 from lockstep import host
 from simulation import SETTINGS
 
+CONTEXT_KB = 200_000
+DLA_AWAKE_MS = 500  # after its last task
 _side_by_side = {}  # the processor that each thread keeps busy
 _busy_until_ms = {}  # in a workload, by processor
 
@@ -46,6 +48,9 @@ class Execution:
         self.runtime, self.runs, self.computed = None, 0, 0
         self.alone_ms = sum(layer["ms"] for layer in plan["layers"])
         self.host, self.host_pace = random.Random(0), 1
+        self.has_detailed_markers = False
+        self.last_used_ms = None
+        simulation.hold_for_the_gpu(CONTEXT_KB)
 
     def compute(self, inputs):
         import onnxruntime
@@ -96,14 +101,21 @@ class Execution:
     def milliseconds(self):
         """Slow at first, as after idling, and with a little jitter."""
         self.runs += 1
+        waking_ms = self.waking_ms()
         if host.began_ms is not None:
-            return self.frame_ms((host.clock_ms - host.began_ms) / 1000)
+            return waking_ms + self.frame_ms((host.clock_ms - host.began_ms) / 1000)
         if threading.current_thread() is not threading.main_thread():
             _side_by_side[threading.get_ident()] = self.core
         sharing = list(_side_by_side.values()).count(self.core) if threading.get_ident() in _side_by_side else 1
         ramp = 1 + max(0, 1 - self.runs / SETTINGS.get("ramp_runs", 1))
         stall = SETTINGS.get("stall_factor", 1) if self.runs % 20 == 0 else 1
         return self.alone_ms * self.board_factor * sharing * ramp * stall * (1 + self.runs % 7 / 5000)
+
+    def waking_ms(self):
+        """A DLA core that was left idle boots its firmware again."""
+        is_asleep = self.last_used_ms is None or host.clock_ms - self.last_used_ms > DLA_AWAKE_MS
+        self.last_used_ms = host.clock_ms
+        return SETTINGS.get("dla_wake_ms", 0) if is_asleep and self.core is not None else 0
 
     def frame_ms(self, at_s):
         """In a workload a processor serves one frame after another, and the settings can plant heat and a stall."""
@@ -129,7 +141,10 @@ class Execution:
             simulation.record("host")
             self.host = random.Random(simulation.count("host"))
             self.host_pace = 1 + self.host.uniform(-jitter, jitter)
-        return SETTINGS.get("enqueue_ms", 0.005) * self.host_pace * (1 + self.host.uniform(-jitter, jitter))
+        markers_ms = SETTINGS.get("marker_ms", 0) if self.has_detailed_markers else 0
+        return markers_ms + SETTINGS.get("enqueue_ms", 0.005) * self.host_pace * (
+            1 + self.host.uniform(-jitter, jitter)
+        )
 
     def enqueue(self, handle, profiler):
         """Returns the error to log, if any."""
@@ -150,7 +165,7 @@ class Execution:
             self.write_outputs()
             cudart.poisoned.clear()
         if SETTINGS.get("leak_kb"):
-            simulation.hold_for_the_gpu(SETTINGS["leak_kb"] * self.runs)
+            simulation.hold_for_the_gpu(CONTEXT_KB + SETTINGS["leak_kb"] * self.runs)
         if SETTINGS.get("enqueue_waits"):  # as before a layer whose size depends on the data
             stream.wait_until(stream.clock_ms)
         stream.run(self.milliseconds, self.enqueue_ms())

@@ -4,11 +4,13 @@ import functools
 import json
 import os
 import re
+import threading
 import time
 from pathlib import Path
 
 ROOT = Path(os.environ["PYTEST_JETSON_SYSROOT"])
 SETTINGS = json.loads((ROOT / "simulation.json").read_text())
+IDLE_AVAILABLE_KB = 60_000_000
 
 
 def record(event, **facts):
@@ -43,6 +45,20 @@ def throttle(factor):
 
 
 def hold_for_the_gpu(kb):
-    """A Jetson's driver counts it in /proc/meminfo, and in no process's own figures."""
+    """A Jetson's driver counts it in /proc/meminfo, and in no process's own figures.
+
+    From JetPack 6 on it shows only as less available memory, and not at all while the driver's pool is full. That
+    pool holds an eighth of the RAM.
+    """
     path = ROOT / "proc/meminfo"
-    path.write_text(re.sub(r"(NvMapMemUsed: +)\d+", rf"\g<1>{kb}", path.read_text()))
+    if not path.exists():
+        return
+    before = path.read_text()
+    sizes = {name: int(size) for name, size in re.findall(r"(\w+): +(\d+)", before)}
+    after = re.sub(r"(NvMapMemUsed: +)\d+", rf"\g<1>{kb}", before)
+    if "MemAvailable" in sizes and sizes["MemTotal"] - sizes["MemAvailable"] < sizes["MemTotal"] / 8:
+        after = re.sub(r"(MemAvailable: +)\d+", rf"\g<1>{IDLE_AVAILABLE_KB - kb}", after)
+    if after != before:
+        partial = path.with_name(f"meminfo.{os.getpid()}.{threading.get_ident()}")
+        partial.write_text(after)
+        partial.replace(path)

@@ -17,3 +17,5 @@ class _Library(_load):
 
 
 ctypes.CDLL = _Library
+if os.path.exists(os.path.join(os.environ.get("PYTEST_JETSON_SYSROOT", ""), "simulation.json")):
+    importlib.import_module("simulation").hold_for_the_gpu(0)  # the process before this one has ended

@@ -249,13 +249,12 @@ class IBuilderConfig(_Strict):
             return True
 
     def __init__(self):
-        self._flags, self._profile, self._calibration_profile, self._cache, self._workspace = (
-            {"TF32"},
-            {},
-            {},
-            None,
-            None,
-        )
+        self._flags = {"TF32"}
+        self._has_profile = False
+        self._profile = {}
+        self._calibration_profile = {}
+        self._cache = None
+        self._workspace = None
 
     def set_flag(self, flag):
         self._flags.add(_typed(flag, BuilderFlag).name)
@@ -270,6 +269,7 @@ class IBuilderConfig(_Strict):
         _typed(device_type, DeviceType)
 
     def add_optimization_profile(self, profile):
+        self._has_profile = True
         self._profile = profile._shapes
         return 0
 
@@ -326,6 +326,10 @@ class Builder(_Strict):
         _simulation.record("build", **facts, workspace=config._workspace, profile=config._profile, timing_cache=warm)
         if any(-1 in io["shape"] and io["name"] not in config._profile for io in network._io if io["input"]):
             return _fail("Network has dynamic or shape inputs, but no optimization profile has been defined.")
+        if _V < (10,) and not config._has_profile and any(-1 in io["shape"] for io in network._io):
+            return _fail(
+                "Profile kOPT values are not self-consistent. Assertion profile != nullptr failed. need profile"
+            )
         if any(layer.name in keep and layer.type == LayerType.DEQUANTIZE for layer in network._layers):
             return _fail("IDequantizeLayer only supports int8 precision.")
         if network._typed and flags & {"FP16", "BF16", "INT8"}:
@@ -479,8 +483,12 @@ class ICudaEngine(_Strict):
 
 class IExecutionContext(_Strict):
     profiler = None
+    if _BY_NAME:
+        nvtx_verbosity = ProfilingVerbosity.LAYER_NAMES_ONLY
 
     def __init__(self, engine):
+        if _BY_NAME and engine._plan["detailed"]:
+            self.nvtx_verbosity = ProfilingVerbosity.DETAILED
         if _SETTINGS.get("real_kernels"):
             import real_kernels as execution
         else:
@@ -497,6 +505,7 @@ class IExecutionContext(_Strict):
         return True
 
     def _enqueue(self, stream):
+        self._execution.has_detailed_markers = getattr(self, "nvtx_verbosity", None) == ProfilingVerbosity.DETAILED
         problem = self._execution.enqueue(stream, self.profiler and _typed(self.profiler, IProfiler))
         return _fail(problem, False) if problem else True
 
