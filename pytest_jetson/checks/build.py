@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from typing import Iterator
 
@@ -11,6 +12,9 @@ from ..suite import schema
 from ..suite.matrix import Variant
 from .precision import judge_precision, unknown_fact
 from .verdict import Details, Verdict, counted, short, worst_of
+
+# TensorRT 8.5 logs these two for every timing cache that it is given, and then uses the cache.
+_ABOUT_THE_TIMING_CACHE = re.compile(r"myelinCache\.h::deserializeFromBuffer|The timing cache will not be used")
 
 
 def fallback_reasons(build: Build, most: int = 3) -> list[str]:
@@ -93,7 +97,15 @@ def describe(build: Build, variant: Variant) -> Details:
         details.append(("sparse", "layers: {} pruned, {} eligible, {} chosen".format(*counts)))
     if build.calibration:
         details.append((variant.precision, build.calibration))
+    details += [("error", short(error, 160)) for error in build.errors]
     return details + [("warning", short(warning, 160)) for warning in build.warnings[:2]]
+
+
+def _error_notes(build: Build) -> list[str]:
+    errors = [error for error in build.errors if not _ABOUT_THE_TIMING_CACHE.search(error)]
+    if not errors:
+        return []
+    return [f"the engine was built, but the builder logged {counted(len(errors), 'error')}: {short(errors[0], 160)}"]
 
 
 def judge_build(measurement: Measurement, variant: Variant, spec: schema.Build, baseline: Build | None) -> Verdict:
@@ -113,5 +125,5 @@ def judge_build(measurement: Measurement, variant: Variant, spec: schema.Build, 
     verdict.headline = verdict.headline or "built as asked"
     verdict.details += describe(build, variant)
     verdict.figure = ", ".join(figures)
-    verdict.advice = precision.advice
+    verdict.advice = precision.advice + _error_notes(build)
     return verdict

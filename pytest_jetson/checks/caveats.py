@@ -3,17 +3,30 @@
 from __future__ import annotations
 
 from ..records.interference import interference
-from ..records.measurement import Measurement
+from ..records.measurement import Measurement, Round
 from .verdict import counted, ms
 
-ENQUEUE_BOUND = 0.8  # as in trtexec
+ENQUEUE_BOUND = 0.8  # of the median, as in trtexec
+_MAY_BE_BOUND = 0.5
+_BUSY = 0.9  # of the median: a GPU that needs less without the host has been waiting for it
 _WORTH_A_NOTE = 0.01  # of the GPU's time
+
+
+def _waits_for_the_host(one: Round) -> bool:
+    if not (one.enqueue_ms and one.median_ms):
+        return False
+    share = one.enqueue_ms / one.median_ms
+    if share > ENQUEUE_BOUND:
+        return True
+    # Recording the timer's events is the host's work too, and with a small engine it is a large part of that work.
+    is_idle_at_times = one.held_ms is not None and one.held_ms < _BUSY * one.median_ms
+    return share > _MAY_BE_BOUND and is_idle_at_times
 
 
 def is_enqueue_bound(measurement: Measurement) -> bool:
     """In any of its rounds, since a host's pace comes and goes."""
     rounds = measurement.timing.rounds if measurement.timing else []
-    return any(one.enqueue_ms and one.median_ms and one.enqueue_ms > ENQUEUE_BOUND * one.median_ms for one in rounds)
+    return any(map(_waits_for_the_host, rounds))
 
 
 def _of_enqueueing(measurement: Measurement) -> str:

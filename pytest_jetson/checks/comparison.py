@@ -12,7 +12,7 @@ from ..records.measurement import Measurement, Round
 from ..worker.codec import Word
 from .caveats import is_enqueue_bound
 from .conditions import Shift, obstacles
-from .gate import LatencyVerdict, Status, judge_latency
+from .gate import LatencyVerdict, Status, judge_timed
 from .layer_diff import has_profile
 
 DEFAULT_TOLERANCE = 0.05
@@ -54,14 +54,10 @@ class Gated:
         return self.gate.status is Status.INCONCLUSIVE
 
 
-def typical(series: Series) -> float:
-    return median(map(median, series))
-
-
 def _gated(basis: Basis, before: Series, after: Series, tolerance: float) -> Gated | None:
     if not (before and after):
         return None
-    return Gated(basis, before, after, tolerance, judge_latency(before, after, tolerance))
+    return Gated(basis, before, after, tolerance, judge_timed(before, after, tolerance))
 
 
 def _rounds(measurement: Measurement) -> list[Round]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, median
 from typing import Sequence
 
@@ -23,6 +23,8 @@ _LEAST_ROUNDS = 3
 _LEAST_SAMPLES = 4
 # The interval must then rule out an unchanged engine, or a slowdown of twice the tolerance, by this share of it.
 _CLEARANCE = 0.25
+# CUDA events read a kernel of known length up to this much too long.
+TIMER_ERROR_MS = 0.003
 
 Rounds = Sequence[Sequence[float]]
 
@@ -76,6 +78,20 @@ def judge_latency(baseline: Rounds, current: Rounds, tolerance: float = 0.05) ->
         status = _close_call(shift, between_rounds + SPREAD_WEIGHT * (max(spreads) - min(spreads)), tolerance)
     ratio, low, high = (math.exp(min(value, 700)) for value in (shift, shift - margin, shift + margin))
     return LatencyVerdict(status, ratio, (low, high))
+
+
+def typical(rounds: Rounds) -> float:
+    return median(map(median, rounds))
+
+
+def judge_timed(baseline: Rounds, current: Rounds, tolerance: float) -> LatencyVerdict:
+    """As `judge_latency`, for times that a timer took: a difference within its own error is no slowdown."""
+    error = TIMER_ERROR_MS / typical(baseline)
+    found = judge_latency(baseline, current, max(tolerance, error))
+    is_unmeasurable = found.ratio <= 1 + error and found.interval[1] <= 1 + 2 * error
+    if found.status is Status.INCONCLUSIVE and is_unmeasurable:
+        return replace(found, status=Status.OK)
+    return found
 
 
 def _clear_status(shift: float, margin: float, tolerance: float) -> Status:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from ..records.run import Origin, Outcome, Reason
 from .caveats import is_enqueue_bound, neighbour_notes
-from .comparison import Basis, Comparison, Gated, typical
+from .comparison import Basis, Comparison, Gated
 from .conditions import listed, slight_cap_notes
 from .explain import explain, explain_slowdown
-from .gate import LONE_ROUND_ALLOWANCE, Status
+from .gate import LONE_ROUND_ALLOWANCE, TIMER_ERROR_MS, Status, typical
 from .verdict import Details, Verdict, change, counted, ms, percent
 
 KEY = ("latency", "tolerance")
@@ -21,7 +21,10 @@ _IN = {
 
 def _limit(gated: Gated) -> str:
     name = "tail_tolerance" if gated.basis is Basis.TAIL else "tolerance"
-    return f"({name} {percent(gated.tolerance)}){_IN.get(gated.basis, '')}"
+    limit = f"{name} {percent(gated.tolerance)}"
+    if gated.tolerance * typical(gated.before) < TIMER_ERROR_MS:
+        limit += f", or the timer's error of {TIMER_ERROR_MS:g} ms"
+    return f"({limit}){_IN.get(gated.basis, '')}"
 
 
 def _now_and_then(gated: Gated) -> str:
@@ -64,7 +67,7 @@ def _cure_for_noise(comparison: Comparison, gated: Gated) -> str:
         return "the host sets the pace, and the baseline has no GPU time without it; record one with --jetson-update"
     if new.timing and any(one.build for one in new.timing.rounds):
         return "its builds may differ by more than that; raise latency.builds and rounds, or the tolerance"
-    if new.environment.clocks_locked:
+    if new.environment.clocks_locked or new.environment.module == "cuda":
         return "raise latency.rounds, and record the baseline again"
     return "lock the clocks (sudo jetson_clocks) and run again"
 

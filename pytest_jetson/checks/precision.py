@@ -44,7 +44,7 @@ def _why_optional(measurement: Measurement, build: Build, variant: Variant) -> s
 
 
 def _of_a_wide_variant(build: Build, precision: str, least: int | None) -> Verdict:
-    """TF32 cannot be forced, and its tensors read as fp32. A ready-made engine could be anything, though."""
+    """TF32 cannot be forced. A ready-made engine could be anything, though."""
     narrow = [name for name in build.precisions or {} if name in _NARROW]
     if narrow and least != 0 and build.route is Route.USERS_ENGINE:
         headline = f"the engine is not {precision}: it has {', '.join(narrow)} layers"

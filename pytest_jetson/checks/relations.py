@@ -9,10 +9,10 @@ from ..records.measurement import Measurement, Member
 from ..records.run import Origin, Outcome
 from ..suite.matrix import Variant
 from ..suite.schema import Compare, Concurrent
-from .gate import Status, judge_latency
+from .gate import TIMER_ERROR_MS, Status, judge_latency, judge_timed, typical
 from .verdict import Verdict, change, ms, percent, worst_of
 
-_NOISY = "within the noise; lock the clocks and run again"
+_NOISY = "within the noise; run again on a quiet machine, and on a Jetson lock the clocks"
 _ON_DLA = "DLA is built for efficiency, not speed: a core has a fraction of the GPU's TOPS, and leaves the GPU free"
 
 
@@ -33,7 +33,8 @@ def _speedup(ours: Measurement, twin: Measurement, batches: float) -> Speedup | 
         found = judge_latency(ours.timing.series, twin.timing.series)
         if Origin.IMPORTED in (ours.source, twin.source):  # summaries are taken at their word
             return Speedup(found.ratio * batches, found.ratio * batches)
-        return Speedup(found.ratio * batches, found.interval[1] * batches)
+        within_the_timers_error = found.ratio + TIMER_ERROR_MS / typical(ours.timing.series)
+        return Speedup(found.ratio * batches, max(found.interval[1], within_the_timers_error) * batches)
     our_qps = ours.typical("qps")
     twin_qps = twin.typical("qps")
     if not (our_qps and twin_qps):
@@ -117,11 +118,11 @@ def judge_faster(ours: Measurement, twin: Measurement) -> Verdict:
 
 def _slowdowns(members: list[Member], most: float) -> Iterator[Verdict]:
     for member in members:
-        found = judge_latency(member.alone.series, member.together.series, most)
+        found = judge_timed(member.alone.series, member.together.series, most)
         headline = f"{member.variant} is {change(found.ratio)} beside the others (max_slowdown {percent(most)})"
         if found.status is Status.REGRESSED:
             yield Verdict(Outcome.FAILED, headline, ("max_slowdown",))
-        elif found.ratio > 1 + most:
+        elif found.status is Status.INCONCLUSIVE and found.ratio > 1 + most:
             yield Verdict(Outcome.UNCHECKED, f"inconclusive: {headline}, {_NOISY}", ("max_slowdown",))
 
 

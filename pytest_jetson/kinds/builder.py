@@ -7,7 +7,6 @@ from typing import Iterator
 
 from ..checks.operators import judge_age, judge_trial
 from ..checks.verdict import Verdict, worst_of
-from ..devices import why_not
 from ..files import shown
 from ..measure.fingerprint import model_keys
 from ..measure.graphs import Graphs
@@ -16,18 +15,13 @@ from ..measure.trial_build import operators, try_to_build
 from ..records.measurement import Environment
 from ..records.run import Outcome
 from ..suite.schema import Override
+from .recorded_boards import built_on
 
 
 def _settings_on(board: Environment, source: LiveSource) -> Override | None:
     """None unless the suite expects that board to build this variant from the model, on some target."""
-    suite = source.suite.on(board.module)
-    for variant in suite.variants:
-        if variant.but(target="cpu") != source.variant:
-            continue
-        if why_not(board.module, variant.target, variant.precision, variant.sparse, board.compute_capability):
-            continue
-        settings = suite.settings(suite.overrides(variant, board.module, board.power_mode, board.tensorrt))
-        if not (settings.skip or settings.build.engine or "build" in settings.xfail):
+    for variant, settings in built_on(board, source.suite):
+        if variant.but(target="cpu") == source.variant:
             return settings
     return None
 

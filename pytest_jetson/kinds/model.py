@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Iterator
 
-from ..checks.verdict import Details, Verdict, short
+from ..checks.verdict import Details, Verdict, short, worst_of
 from ..data.paths import Use
 from ..files import lfs_oid, require, sha256, shown
 from ..measure.context import Context
@@ -14,6 +14,7 @@ from ..measure.model_files import ModelFile
 from ..records.run import Outcome
 from ..suite.members import FindSuite
 from ..suite.suite import Suite
+from .recorded_boards import judge_operators
 from .subject import Case, Subjects
 
 _FILES = ("path", "sparse_path", "int8_path", "sparse_int8_path")
@@ -79,7 +80,8 @@ def _sparse_layers(layers: dict[str, bool]) -> Details:
     return listing
 
 
-def _judge_file(suite: Suite, key: str, file: ModelFile) -> Verdict:
+def _judge_file(suite: Suite, file: ModelFile) -> Verdict:
+    key = file.named_by
     document = suite.document
     layers = file.facts.sparse
     sparsity = f"{sum(layers.values())} of {len(layers)} eligible layers are 2:4"
@@ -107,7 +109,9 @@ def _judge(suite: Suite, subjects: Subjects) -> Verdict:
     if absent:
         return Verdict(Outcome.SKIPPED, absent, ("model",))
     keys = [key for key in ("url", "factory", *_FILES) if getattr(model, key)]
-    verdicts = [_judge_file(suite, key, context.model_files(suite).get(key)) for key in keys]
+    files = [context.model_files(suite).get(key) for key in keys]
+    verdicts = [_judge_file(suite, file) for file in files]
+    verdicts.append(worst_of(verdict for file in files for verdict in judge_operators(context, suite, file)))
     if context.live and context.device.module != "cpu":
         for plugin in model.plugins:
             require(suite.file(plugin))

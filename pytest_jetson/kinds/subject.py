@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Callable, Iterator, Sequence, cast
 
 from ..checks.comparison import CPU_TOLERANCE, DEFAULT_TOLERANCE
+from ..checks.refusals import cure_for
 from ..checks.regression import Earlier
 from ..checks.verdict import Details, Verdict
 from ..errors import JetsonError
@@ -151,6 +152,9 @@ class Subject:
         verdict = Verdict(Outcome.FAILED, str(error), error.key, reason=Reason.BROKEN)
         if isinstance(error, Damaged):
             return verdict
+        cure = cure_for(str(error))
+        if cure:
+            verdict.details.append(("to mend", cure))
         fault = error.fault if isinstance(error, ChildError) else None
         live = self.live
         if live and isinstance(error, ChildError) and fault is Fault.LOST:

@@ -148,6 +148,7 @@ class LiveSource(Source):
             measurement.graph = self.engine.graph
             measurement.trtexec = self.engine.trtexec_options
         build.warnings = [self.context.scrub(warning) for warning in build.warnings]
+        build.errors = [self.context.scrub(error) for error in build.errors]
         build.model_mb = self.graphs.model.megabytes
         measurement.build = build
         measurement.notes = list(self.engine.notes)

@@ -58,6 +58,7 @@ class ModelFacts:
     doubts: List[str]
     plugins: Optional[Plugins]
     metadata: Dict[str, str]
+    operators: Dict[str, str]  # those of the ONNX standard, each with the first node that has it
 
 
 @dataclass

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from typing import NoReturn
+from typing import Iterable, NoReturn
 
 import numpy as np
 import onnx.parser
-from onnx import ModelProto, TensorProto, ValueInfoProto, helper
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from ..worker.channel import Channel
 from ..worker.frames import read_batches
@@ -52,6 +52,13 @@ def _opened(path: str, outputs: list[str]) -> tuple[ModelProto, str | None]:
     return model, widen(model)
 
 
+def _first_nodes(nodes: Iterable[NodeProto]) -> dict[str, str]:
+    first: dict[str, str] = {}
+    for node in nodes:
+        first.setdefault(node.op_type, node.name)
+    return first
+
+
 def inspect(request: messages.Inspect) -> messages.ModelFacts:
     model, exported_as = _opened(request.path, request.outputs)
     return messages.ModelFacts(
@@ -66,6 +73,7 @@ def inspect(request: messages.Inspect) -> messages.ModelFacts:
         doubts=list(fitness.doubts(model)),
         plugins=fitness.plugins(model),
         metadata={entry.key: entry.value for entry in model.metadata_props},
+        operators=_first_nodes(node for node in graph.nodes(model.graph) if graph.is_standard(node)),
     )
 
 
@@ -115,10 +123,7 @@ def list_units(request: messages.ListUnits) -> messages.Units:
 
 
 def list_operators(request: messages.ListOperators) -> messages.Operators:
-    first: dict[str, str] = {}
-    for node in graph.nodes(files.read(request.path).graph):
-        first.setdefault(node.op_type, node.name)
-    return messages.Operators(first)
+    return messages.Operators(_first_nodes(graph.nodes(files.read(request.path).graph)))
 
 
 def calibrate(request: messages.Calibrate) -> messages.Ranges:

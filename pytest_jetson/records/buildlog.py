@@ -43,6 +43,10 @@ def _reason_in(previous: str, layer: str) -> str | None:
     return None
 
 
+def _kept(message: str) -> str:
+    return message.strip()[:300]
+
+
 def _count_names(text: str) -> int:
     while True:  # fused names hold commas inside brackets
         text, replaced = re.subn(r"\([^()]*\)|\{[^{}]*\}", "x", text)
@@ -88,6 +92,7 @@ class BuildLog:
     def __init__(self) -> None:
         self._fallbacks: dict[str, Fallback] = {}
         self._warnings: dict[str, None] = {}
+        self._errors: dict[str, None] = {}
         self._previous = ""
         self._eligible = _SparseTally()
         self._chosen = _SparseTally()
@@ -124,12 +129,17 @@ class BuildLog:
         self._previous = "" if match or _DEEDS.search(message) else message
         if not match:
             if severity == "W" and len(self._warnings) < MAX_WARNINGS and "DLA" not in message:
-                self._warnings[message.strip()[:300]] = None
+                self._warnings[_kept(message)] = None
+            if severity == "E" and len(self._errors) < MAX_WARNINGS:
+                self._errors[_kept(message)] = None
             return
         layer = match["layer"].strip()
         reason = match["reason"]
         if _SAYS_NOTHING.fullmatch(reason):
-            reason = _reason_in(previous, layer) or reason
+            given = _reason_in(previous, layer)
+            if given:
+                reason = given
+                self._errors.pop(_kept(previous), None)  # it is told as the fallback's reason
         self._fallbacks.setdefault(layer, Fallback(layer, match.groupdict().get("kind"), reason))
 
     @property
@@ -140,6 +150,7 @@ class BuildLog:
 
     def apply(self, build: Build, on_dla: bool) -> None:
         build.warnings = list(self._warnings)
+        build.errors = list(self._errors)
         build.sparse_eligible = self._eligible.total()
         build.sparse_chosen = self._chosen.total()
         if not on_dla:

@@ -141,6 +141,19 @@ def _place(compute: Sequence[Layer], build: Build, work: Work) -> None:
         build.dla_precision_shares[precision] = round(alike / on_dla, 6)
 
 
+def name_tf32(layers: Sequence[Layer], build: Build) -> None:
+    """A TF32 kernel reads fp32 tensors, so only its name tells. Measurements of earlier releases call it fp32."""
+    rounding = [layer for layer in layers if layer.precision == "fp32" and "tf32" in (layer.tactic or "")]
+    for layer in rounding:
+        layer.precision = "tf32"
+        for counts in (build.precisions, build.product_precisions):
+            if counts and counts.get("fp32"):
+                counts["tf32"] = counts.get("tf32", 0) + 1
+                counts["fp32"] -= 1
+                if not counts["fp32"]:
+                    del counts["fp32"]
+
+
 def summarise(layers: Sequence[Layer], build: Build, on_dla: bool, work: Work) -> None:
     """Add to the log's facts, or correct them. `work` is empty where the model is not at hand."""
     if work:
@@ -149,6 +162,7 @@ def summarise(layers: Sequence[Layer], build: Build, on_dla: bool, work: Work) -
         compute = [layer for layer in layers if _computes(layer)]
         build.precisions = _precisions(compute)
         build.product_precisions = product_precisions(layers, on_dla, work)
+        name_tf32(layers, build)
         sparse = sum(bool(re.search("sparse|sptensor", layer.tactic or "")) for layer in compute)
         if sparse > (build.sparse_chosen or 0):
             build.sparse_chosen = sparse

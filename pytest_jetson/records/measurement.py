@@ -91,6 +91,7 @@ class Build:
     sparse_chosen: Optional[int] = None
     calibration: Optional[str] = None
     warnings: List[str] = field(default_factory=list)
+    errors: List[str] = field(default_factory=list)  # those that the builder logged and got over
 
 
 @dataclass

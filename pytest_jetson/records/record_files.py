@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 from ..errors import JetsonError
 from ..files import read_text, require, shown, write_atomically
 from ..worker import codec
+from .engine_facts import name_tf32
 from .json_text import dumps
 from .measurement import Measurement
 from .soundness import flaws
@@ -125,6 +126,8 @@ def read_measurement(path: Path, with_accuracy: bool = True) -> Measurement:
     measurement = _decoded(path, Measurement, data)
     for flaw in flaws(measurement, with_accuracy):
         raise Damaged(f"{shown(path)}: {flaw}; {MEND}")
+    if measurement.build:
+        name_tf32(measurement.layers, measurement.build)
     return measurement
 
 

@@ -15,15 +15,7 @@ from .trt_pin import keep_fp16, keep_fp32
 
 _WEAK_FLAGS = {"fp16": ("FP16",), "int8": ("INT8", "FP16")}
 
-_NO_OPERATOR_HINT = (
-    "this TensorRT lacks the operator; export the model at an older opset, name a plugin library in model.plugins, "
-    "or cut the node off with model.outputs"
-)
 _ONLY_FROM_8_6 = 'move the key into an [[override]] with when = { tensorrt = ">=8.6" }'
-_CHECK_LINKS_HINT = (
-    "TensorRT 10.3 fails so when it calibrates some YOLO heads (NVIDIA/TensorRT#4797); give a Q/DQ model as "
-    "model.int8_path, cut the head off with model.outputs, or use TensorRT 10.7"
-)
 
 
 @dataclass
@@ -72,7 +64,7 @@ def build(api: Api, job: Job, timing_cache: bytes, open_stream: Callable[[], Str
     if calibration:
         calibration.check()
     if plan is None:
-        raise _build_failure(api, job, since)
+        raise api.failure("the build failed", since)
     timings = None if cache is None else cache.serialize()
     return Built(plan, None if timings is None else bytes(timings), calibration.cache if calibration else None)
 
@@ -85,16 +77,7 @@ def _parse_failure(api: Api, parser: Any, since: int) -> WorkerError:
     node = re.search(r"While parsing node number \d+ \[(\S+) -> (.*)\]", "\n".join(api.log[since:]))
     if node and node[1] not in reason:
         reason = f"operator {node[1]}, which makes {node[2]}: {reason}"
-    if "Plugin not found" in reason:
-        reason += f"\n  {_NO_OPERATOR_HINT}"
     return WorkerError(f"TensorRT cannot parse the model: {reason}")
-
-
-def _build_failure(api: Api, job: Job, since: int) -> WorkerError:
-    failure = api.failure("the build failed", since)
-    if job.calibrator and any("checkLinks::218" in line for line in api.log[since:]):
-        return WorkerError(f"{failure}\n  {_CHECK_LINKS_HINT}")
-    return failure
 
 
 def _configure(trt: Any, job: Job, builder: Any, config: Any) -> None:
