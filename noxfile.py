@@ -85,6 +85,18 @@ def gpu(session):
     session.run("python", "benchmarks/round_overhead.py")
 
 
+@nox.session(venv_backend="venv")
+@nox.parametrize("part", [nox.param(part, id=part) for part in ("weights", "int8", "graphs", "commands")])
+def tensorrt(session, part):
+    """Real engines, on a Jetson or any other GPU that nothing else uses. It downloads 140 MB from huggingface.co.
+
+    It takes the system's TensorRT, or that of the Python which `TENSORRT_PYTHON` names.
+    """
+    session.install("-U", "pip==25.0.1")
+    session.install("-e", ".[test]", "scikit-learn")  # for its two photographs
+    session.run("pytest", f"tests/real_tensorrt/test_{part}.py", *session.posargs)
+
+
 @nox.session(python="3.10")
 def jetpack6(session):
     """JetPack 6's Python."""

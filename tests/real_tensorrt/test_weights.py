@@ -1,0 +1,36 @@
+"""ResNet-18's trained weights, on photographs."""
+
+import pytest
+from cases import resnet18
+
+
+@pytest.fixture
+def check(project, on_gpu):
+    """Builds one variant and judges its outputs. Returns the session and what was stored of the build."""
+
+    def run(precision, sparsity="dense", build=""):
+        matrix = f'[matrix]\nprecision = "{precision}"\nsparsity = "{sparsity}"\nbatch = 32\n'
+        keys = f"[build]\nmin_precision_layers = 10\n{build}\n"
+        project.write("suites/net.toml", resnet18(project.root / "suites") + matrix + keys)
+        session = on_gpu("-k", "not latency")
+        return session, project.stored(f"gpu-{precision}-{sparsity}-b32", "run")["build"]
+
+    return run
+
+
+def test_fp16(project, check):
+    session, _ = check("fp16")
+    assert len(session.only("passed")) == 3
+    assert 1e-5 < project.figures("accuracy[gpu-fp16-dense-b32]")["relative_error"] < 0.01
+
+
+def test_our_ranges_as_a_calibration_cache(project, check):
+    session, build = check("int8", build='calibrator = "percentile"')
+    assert len(session.only("passed")) == 3 and build["route"] == "calibrator"
+    assert project.figures("accuracy[gpu-int8-dense-b32]")["relative_error"] > 0.01
+
+
+def test_two_in_four(check):
+    session, build = check("fp16", "sparse", "min_sparse_layers = 1")
+    assert len(session.only("passed")) == 3
+    assert 1 <= build["sparse_chosen"] <= build["sparse_eligible"] <= build["sparse_pruned"]
