@@ -1,10 +1,18 @@
 """What `diff` and `import` make of trtexec's options, of logs with several models, and of its reasons."""
 
+import shlex
+
 import logs
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from pytest_jetson.cli.trtexec_command import read_options
+from pytest_jetson.errors import JetsonError
 from pytest_jetson.records.measurement import Build
 from pytest_jetson.records.trtexec import read_log
+from pytest_jetson.records.trtexec_arguments import Options
+from pytest_jetson.suite.load import load
 
 PLAIN = "--onnx=net.onnx --fp16"
 INTO = ("--suite=net", "--device=agx-orin-64gb", "--out=run")
@@ -124,6 +132,79 @@ def test_two_ways_to_name_a_file_and_two_profiles_are_one_model(project):
     profiles = "--fp16 --profile=0 --optShapes=x:1x3 --profile=1 --optShapes=x:4x3"
     project.write("a.log", logs.log(f"--onnx=n.onnx {profiles}") + logs.log(f"--onnx=/home/u/n.onnx {profiles}"))
     assert "2 rounds" in project.cli("import", "a.log", *INTO)[1]
+
+
+TWO_PROFILES = "--profile=1 --optShapes=x:4x3,y:4x2 --profile=0 --optShapes=x:2x3,y:2x2"
+
+
+@pytest.mark.parametrize(
+    ("options", "variant"),
+    [
+        ("--useDLACore=0 --useDLACore=1", "dla1-fp16-dense"),
+        ("--useDLACore=0 --useDLACore=-1", "gpu-fp16-dense"),
+        ("--sparsity=disable --sparsity=force", "gpu-fp16-sparse"),
+        ("--shapes=x:2x3 --shapes=x:4x3", "gpu-fp16-dense-b4"),
+        ("--minShapes=x:1x3 --maxShapes=x:8x3", "gpu-fp16-dense-b8"),
+        (TWO_PROFILES, "gpu-fp16-dense-b2"),
+        (f"{TWO_PROFILES} --useProfile=1", "gpu-fp16-dense-b4"),
+    ],
+)
+def test_init_and_import_read_one_variant_from_one_command(project, options, variant):
+    project.write("a.log", logs.log(f"{PLAIN} {options}"))
+    assert f"/{variant}.json" in project.cli("import", "a.log", *INTO)[1]
+    project.cli("init", f"--trtexec=trtexec {PLAIN} {options}")
+    assert [each.id for each in load(project.root / "suites/net.toml").variants] == [variant]
+
+
+def test_the_newer_spelling_wins_and_only_lists_may_repeat():
+    options = Options.read(["--infStreams=3", "--streams=2", "--plugins=a", "--plugins=b", "--fp16", "--fp16"])
+    assert dict(options) == {"infStreams": "3", "staticPlugins": "b", "fp16": ""}
+    assert options.every("staticPlugins") == ["a", "b"] and list(map(str, options.repeats)) == ["--fp16"]
+
+
+def test_the_builders_options_do_not_count_when_an_engine_is_loaded(project):
+    build = logs.log(f"{PLAIN} --saveEngine=n.plan --skipInference", None)
+    project.write("a.log", build + logs.log("--loadEngine=n.plan --int8 --workspace=9"))
+    (line,) = project.cli("import", "a.log", *INTO)[1].splitlines()
+    assert "gpu-fp16-dense.json: 2.00 ms" in line
+
+
+SPELLINGS = st.sampled_from(["fp16", "best", "plugins", "streams", "workspace", "memPoolSize", "profile", "optShapes"])
+WORDS = st.lists(st.builds("--{}={}".format, SPELLINGS, st.from_regex(r"[a-z0-9:.]+( [a-z]+)?", fullmatch=True)))
+
+
+@given(WORDS.filter(bool))
+def test_a_command_and_its_banner_are_read_alike(words):
+    (run,) = read_log([f"&&&& RUNNING TensorRT.trtexec # trtexec {' '.join(words)}"])
+    assert run.options.given == read_options(shlex.join(["trtexec", *words])).given
+
+
+@given(st.lists(st.sampled_from(["trtexec", "bash -c", "--a", "=", " ", "'", '"', "\\", "&&"]) | st.text(max_size=3)))
+def test_any_command_is_read_or_refused(parts):
+    try:
+        assert read_options("".join(parts))
+    except JetsonError as error:
+        assert str(error).startswith("--trtexec: ")
+
+
+@pytest.mark.parametrize(
+    ("options", "stored"),
+    [
+        ("--avgRuns=10 --avgRuns=100", {"--avgRuns": "10;100"}),
+        ("--duration=9 --duration=3", {"--duration": "9;3"}),
+        ("--ni", {"--ni": "on"}),
+        ("--output=a --output=a --output=b", {"--output": "a;b"}),
+        (TWO_PROFILES, {"--profile": "1;0", "--optShapes": "x:4x3,y:2x2,y:4x2;x:2x3"}),
+        ("--layerPrecisions=a;b:fp32", {"--layerPrecisions": "a;b:fp32"}),
+    ],
+)
+def test_what_an_earlier_release_stored_is_no_change(project, options, stored):
+    project.write("a.log", logs.log(f"{PLAIN} {options}"))
+    project.cli("import", "a.log", *INTO, "--variant=gpu-fp16-dense")
+    as_released = {"model file": "net.onnx", "--fp16": "on", **stored}
+    project.rewrite("gpu-fp16-dense", lambda m: m.update(options=as_released), "run")
+    status, output = project.cli("diff", "run", "a.log")
+    assert status == 0 and "--" not in output
 
 
 def test_import_takes_one_model_of_several_and_joins_a_build_with_its_run(project):

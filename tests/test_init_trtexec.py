@@ -34,6 +34,11 @@ def initialised(project, *commands):
             {"keep_fp32": ("/a/B",), "keep_fp16": ("c*",)},
         ),
         (
+            "--fp16 --precisionConstraints=obey --layerPrecisions=\"'a:0':fp32\"",
+            "gpu-fp16-dense",
+            {"keep_fp32": ("a:0",)},
+        ),
+        (
             "--fp16 --minShapes=\"'x:0':1x3x32x64\" --optShapes=x:0:4x3x64x64 --maxShapes=x:0:8x3x96x64",
             "gpu-fp16-dense-b4-h64",
             {"profile": {"batch": (1, 4, 8), "h": (32, 64, 96)}},
@@ -62,6 +67,8 @@ def test_options_become_keys(project, options, variant, build):
         "--bf16",
         "--sparsity=enable",
         "--workspace=8 --memPoolSize=workspace:64",
+        "--useDLACore=0 --useDLACore=1",
+        "--profile=0 --optShapes=x:1x3 --profile=1 --optShapes=x:2x3",
     ],
 )
 def test_what_is_not_carried_over_is_named(project, option):

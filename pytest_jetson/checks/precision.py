@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..records.layers import UNKNOWN
 from ..records.measurement import FLAG_ROUTES, Build, Measurement, Route
 from ..records.run import Origin, Outcome, Reason
-from ..records.trtexec_flags import PRECISION_FLAGS
+from ..records.trtexec_arguments import PRECISION_FLAGS
 from ..suite.matrix import Variant
 from .verdict import Verdict, counted
 

@@ -15,7 +15,7 @@ from ..records.measurement import Environment, Measurement
 from ..records.run import Origin
 from ..records.store import RecordKey, Store, mode_folder, module_folder
 from ..records.trtexec import TrtexecRun
-from ..records.trtexec_flags import PRECISION_FLAGS
+from ..records.trtexec_arguments import PRECISION_FLAGS
 from ..suite.matrix import is_variant_id
 from ..worker import codec
 

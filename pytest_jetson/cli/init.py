@@ -23,6 +23,7 @@ from ..machines.progress import Progress
 from ..machines.workspace import Workspace
 from ..measure.model_files import ModelFile
 from ..model.messages import Inspect, ModelFacts, SeenOutput, TryOnce
+from ..records.trtexec_arguments import Options
 from ..suite.extends import is_shared
 from ..suite.load import load_text
 from ..suite.paths import expanded
@@ -122,16 +123,14 @@ class _Wanted:
     told: list[str] = field(default_factory=list)
 
 
-def _from_trtexec(lines: Sequence[dict[str, list[str]]], facts: ModelFacts | None, out: Path) -> _Wanted:
+def _from_trtexec(lines: Sequence[Options], facts: ModelFacts | None, out: Path) -> _Wanted:
     commands = [read_command(options, facts, partial(_located, out)) for options in lines]
     wanted = _Wanted(*tables_of(commands))
     left = {option: reason for command in commands for option, reason in command.left.items()}
     wanted.told = ["not carried over:", *(f"  {short(option)}: {reason}" for option, reason in left.items())]
     if not left:
         wanted.told = ["every option of trtexec was carried over"]
-    needed = dict.fromkeys(
-        options[name][-1] for options in lines for name in ("calib", "loadEngine") if name in options
-    )
+    needed = dict.fromkeys(options[name] for options in lines for name in ("calib", "loadEngine") if name in options)
     wanted.told += [
         f"note: {path} is not here, and a board's tests need it" for path in needed if not _on_disk(path).exists()
     ]
@@ -147,7 +146,7 @@ def _shape(inputs: Sequence[DraftInput], shapes: Mapping[str, list[int | str]]) 
         by_name[name].guessed_size = None
 
 
-def _draft_without_the_model(model: str, lines: Sequence[dict[str, list[str]]], out: Path) -> tuple[str, list[str]]:
+def _draft_without_the_model(model: str, lines: Sequence[Options], out: Path) -> tuple[str, list[str]]:
     wanted = _from_trtexec(lines, None, out)
     inputs = [DraftInput(name, "float32", shape, (-1.0, 1.0)) for name, shape in wanted.shapes.items()]
     told = [*wanted.told, f"left to fill in:\n  model.path: {model} is not here, so the suite has not been tried"]
@@ -155,7 +154,7 @@ def _draft_without_the_model(model: str, lines: Sequence[dict[str, list[str]]], 
     return suite_text(_located(out, model), [], inputs, wanted.tables, ""), told
 
 
-def _draft(workspace: Workspace, named: str, lines: Sequence[dict[str, list[str]]], out: Path) -> tuple[str, list[str]]:
+def _draft(workspace: Workspace, named: str, lines: Sequence[Options], out: Path) -> tuple[str, list[str]]:
     """The suite, and the lines to tell the user."""
     if workspace.launcher.problem:
         raise JetsonError(workspace.launcher.problem)
@@ -191,10 +190,10 @@ def _draft(workspace: Workspace, named: str, lines: Sequence[dict[str, list[str]
     return suite_text(_located(out, named), cut, inputs, wanted.tables, outputs_text(shapes, export)), told
 
 
-def _model(given: Path | None, lines: Sequence[dict[str, list[str]]]) -> str:
+def _model(given: Path | None, lines: Sequence[Options]) -> str:
     if given:
         return str(given)
-    named = list(dict.fromkeys(options["onnx"][-1] for options in lines if options.get("onnx", [""])[-1]))
+    named = list(dict.fromkeys(options["onnx"] for options in lines if options.get("onnx")))
     if len(named) > 1:
         raise JetsonError(f"the commands name {' and '.join(named)}; a suite has one model, so run init for each")
     if not named:

@@ -11,13 +11,9 @@ from typing import Any, Callable, Iterator, Sequence
 from ..devices import QUANTISED
 from ..errors import JetsonError
 from ..model.messages import ModelFacts
-from ..records.trtexec_flags import Effect, basename, canonical, effect_of, newest_name
+from ..records.trtexec_arguments import PROFILE_SHAPES, Options
+from ..records.trtexec_flags import Effect, basename, canonical, effect_of
 
-_SHAPES = ("shapes", "minShapes", "optShapes", "maxShapes")
-_OF_THE_BUILDER = (  # those that would become keys
-    *("best", "int8", "fp8", "fp16", "bf16", "noTF32", "stronglyTyped", "sparsity", "calib", "timingCacheFile"),
-    *("workspace", "memPoolSize", "builderOptimizationLevel", "layerPrecisions", *_SHAPES[1:]),
-)
 _HERE = re.compile(r"\$\(pwd\)|`pwd`|\$PWD\b|\$\{PWD\}")
 _OF_TIMING = "the plugin times every engine in its own way"
 _REASONS = {
@@ -56,42 +52,24 @@ def _words(text: str) -> Iterator[str]:
         yield words[index]
 
 
-def read_options(text: str) -> dict[str, list[str]]:
-    """The values of each option, by its name as it was written. A switch has the value ""."""
-    options: dict[str, list[str]] = {}
-    last: list[str] = []
-    for word in _words(text):
-        if word.startswith("--"):
-            name, _, value = word[2:].partition("=")
-            last = options.setdefault(name, [])
-            last.append(_HERE.sub(".", value))
-        elif last == [""]:
-            raise JetsonError(f"--trtexec: found {word!r} after a space; trtexec takes values as --option=value")
-        else:
-            raise JetsonError(f"--trtexec: found {word!r}, which is no option; give the command as you run it")
-    if not options:
+def read_options(text: str) -> Options:
+    words = [_HERE.sub(".", word) for word in _words(text)]
+    if not words:
         raise JetsonError(f'--trtexec: found no option in {text!r}; write it as "trtexec --onnx=net.onnx --fp16"')
-    return options
+    for index, word in enumerate(words):
+        if word.startswith("--"):
+            continue
+        if index and "=" not in words[index - 1]:
+            raise JetsonError(f"--trtexec: found {word!r} after a space; trtexec takes values as --option=value")
+        raise JetsonError(f"--trtexec: found {word!r}, which is no option; give the command as you run it")
+    return Options.read(words)
 
 
-def _engine_file(options: dict[str, list[str]], name: str) -> str | None:
-    return os.path.abspath(os.path.expandvars(options[name][-1])) if name in options else None
+def _engine_file(options: Options, name: str) -> str | None:
+    return os.path.abspath(os.path.expandvars(options[name])) if name in options else None
 
 
-def _after_the_build(build: dict[str, list[str]], load: dict[str, list[str]]) -> dict[str, list[str]]:
-    """trtexec ignores the builder's options when it loads an engine, and so do we."""
-    options = dict(build)
-    for name, values in load.items():
-        if newest_name(name) == "staticPlugins":
-            own = next((each for each in build if newest_name(each) == "staticPlugins"), name)
-            options[own] = [*build.get(own, ()), *values]
-        elif name not in _OF_THE_BUILDER:
-            options[name] = values
-    options.pop("loadEngine", None)
-    return options
-
-
-def joined(lines: Sequence[dict[str, list[str]]]) -> list[dict[str, list[str]]]:
+def joined(lines: Sequence[Options]) -> list[Options]:
     """A command that loads the engine which another one saves becomes one with it."""
     saving = [options for options in lines if "saveEngine" in options and "loadEngine" not in options]
     builds = {_engine_file(options, "saveEngine"): options for options in saving}
@@ -100,7 +78,7 @@ def joined(lines: Sequence[dict[str, list[str]]]) -> list[dict[str, list[str]]]:
     for options in lines:
         build = builds.get(_engine_file(options, "loadEngine"))
         if build:
-            found.append(_after_the_build(build, options))
+            found.append(options.only(lambda name: name != "timingCacheFile").after(build))
         elif not any(options is builds.get(file) for file in loaded):
             found.append(options)
     return found
@@ -129,9 +107,8 @@ class Command:
 class _Reader:
     """Each option is taken out as it is carried over, so that none can go unnamed."""
 
-    def __init__(self, options: dict[str, list[str]], facts: ModelFacts | None, locate: Callable[[str], str]) -> None:
-        self._written = {newest_name(name): name for name in options}
-        self._given = {newest_name(name): values for name, values in options.items()}
+    def __init__(self, options: Options, facts: ModelFacts | None, locate: Callable[[str], str]) -> None:
+        self._given = options
         self._unread = set(self._given) - {"onnx"}
         self._facts = facts
         self._locate = locate
@@ -139,14 +116,13 @@ class _Reader:
 
     def _take(self, name: str) -> str | None:
         self._unread.discard(name)
-        return self._given[name][-1] if name in self._given else None
+        return self._given.get(name)
 
     def _has(self, name: str) -> bool:
         return self._take(name) is not None
 
     def _leave(self, name: str, reason: str) -> None:
-        value = ",".join(self._given[name])
-        self.command.left[f"--{self._written[name]}" + (f"={value}" if value else "")] = reason
+        self.command.left.update({str(option): reason for option in self._given.given if option.name == name})
 
     def _target(self) -> None:
         core = self._take("useDLACore") or "-1"
@@ -214,18 +190,17 @@ class _Reader:
                 keys[f"build.{key}"] = self._locate(path)
         if self._has("staticPlugins"):
             keys["model.plugins"] = [
-                self._locate(p) for value in self._given["staticPlugins"] for p in value.split(",")
+                self._locate(p) for value in self._given.every("staticPlugins") for p in value.split(",")
             ]
 
     def _builder(self) -> None:
         keys = self.command.keys
-        sizes = {name: ",".join(self._given[name]) for name in ("workspace", "memPoolSize") if self._has(name)}
+        sizes = {name: self._given[name] for name in ("workspace", "memPoolSize") if self._has(name)}
         if "workspace" in sizes and "workspace:" in sizes.get("memPoolSize", ""):
             del sizes["workspace"]
             self._leave("workspace", "--memPoolSize sets the workspace too")
-        pools = canonical({name: size.replace("MiB", "M") for name, size in sizes.items()}, None).get(
-            "--memPoolSize", ""
-        )
+        in_mb = Options.read(f"--{name}={size.replace('MiB', 'M')}" for name, size in sizes.items())
+        pools = canonical(in_mb, None).get("--memPoolSize", "")
         workspace = re.search(r"(?:^|,)workspace:([\d.]+)(?:,|$)", pools)
         if workspace and float(workspace[1]) >= 1:
             keys["build.workspace_mb"] = int(float(workspace[1]))
@@ -245,18 +220,22 @@ class _Reader:
 
     def _io(self) -> None:
         names = [name for name in ("inputIOFormats", "outputIOFormats") if self._has(name)]
-        formats = {name: set(self._given[name][-1].split(",")) for name in names}
+        formats = {name: set(self._given[name].split(",")) for name in names}
         if list(formats.values()) == [{"fp16:chw"}] * 2 and self.command.precision not in ("fp32", "tf32"):
             self.command.keys["build.io"] = "fp16"
             return
         for name in (name for name in names if formats[name] != {"fp32:chw"}):
             self._leave(name, 'build.io = "fp16" covers only fp16:chw, for inputs and outputs together')
 
+    def _listed(self, name: str) -> list[str]:
+        """trtexec drops the single quotes that guard a name with a colon."""
+        return [item for item in self._given.get(name, "").replace("'", "").split(",") if item]
+
     def _layers(self) -> None:
         is_obeyed = (self._take("precisionConstraints") or "none") != "none"
         if not self._has("layerPrecisions"):
             return
-        pairs = [item.rpartition(":") for value in self._given["layerPrecisions"] for item in value.split(",")]
+        pairs = [item.rpartition(":") for item in self._listed("layerPrecisions")]
         kept = {kind: [name for name, _, own in pairs if own == kind and name != "*"] for kind in ("fp32", "fp16")}
         if self.command.precision not in QUANTISED:
             del kept["fp16"]
@@ -266,22 +245,24 @@ class _Reader:
         self.command.keys.update({f"build.keep_{kind}": names for kind, names in kept.items() if names})
         if sum(map(len, kept.values())) < sum(own != self.command.precision for _, _, own in pairs):
             self._leave("layerPrecisions", "only named layers in fp32, or in fp16 beside int8, are carried over")
-        typed = {item for value in self._given.get("layerOutputTypes", []) for item in value.split(",")}
+        typed = set(self._listed("layerOutputTypes"))
         if typed <= {f"{name}:fp32" for name in kept["fp32"]}:
             self._take("layerOutputTypes")
 
     def read(self) -> Command:
         for step in (self._target, self._precision, self._sparsity, self._files, self._builder, self._io, self._layers):
             step()
-        for name in (name for name in _SHAPES if self._has(name)):
-            self.command.shapes[name] = _shapes(name, self._given[name][0])
-            if len(self._given[name]) > 1:
-                self._leave(name, "only the first of several profiles is carried over")
+        self.command.shapes = {name: _shapes(name, text) for name, text in self._given.shapes.items()}
+        self._unread -= {"shapes", "profile", "useProfile", *PROFILE_SHAPES}
+        if len(self._given.every("profile")) > 1:
+            self.command.left["--profile"] = "only the profile that the command runs with is carried over"
         for name in (name for name in self._given if name in self._unread):
             self._leave(name, _REASONS.get(name) or _BY_EFFECT[effect_of(f"--{name}")])
+        for option in self._given.repeats:
+            self.command.left[str(option)] = "trtexec refuses a command that gives this option twice; the last was read"
         return self.command
 
 
-def read_command(options: dict[str, list[str]], facts: ModelFacts | None, locate: Callable[[str], str]) -> Command:
+def read_command(options: Options, facts: ModelFacts | None, locate: Callable[[str], str]) -> Command:
     """`facts` are the model's, if it is at hand. `locate` gives a path as the suite must write it."""
     return _Reader(options, facts, locate).read()

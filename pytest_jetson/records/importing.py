@@ -21,7 +21,8 @@ from .exports import looks_exported, read_export
 from .measurement import Build, Environment, Measurement, Round, Timing
 from .run import Origin
 from .trtexec import TrtexecRun, read_log
-from .trtexec_flags import MODEL_FILE, PRECISION_FLAGS, Effect, basename, canonical, effect_of
+from .trtexec_arguments import PRECISION_FLAGS
+from .trtexec_flags import MODEL_FILE, Effect, basename, canonical, effect_of
 from .trtexec_models import model_file, name_models
 
 MAX_EXPORT_MB = 256
@@ -82,7 +83,7 @@ def _real(text: str | None) -> float | None:
 
 def _batch(run: TrtexecRun) -> int:
     options = run.options
-    shapes = (options.get("shapes") or options.get("optShapes", "")).split(";")[-1]  # each profile has its own
+    shapes = options.shapes.get("shapes") or options.shapes.get("optShapes", "")
     firsts = set(re.findall(r":([0-9]{1,7})x", shapes))
     if len(firsts) > 1:
         raise JetsonError("its inputs do not share a batch size")

@@ -10,11 +10,13 @@ from typing import Iterable, Iterator
 from ..worker.failure_reason import FailureReason
 from .buildlog import BuildLog
 from .measurement import Layer
+from .trtexec_arguments import Options
 
 _COLOUR = re.compile(r"\x1b(\[[0-9;?]*[A-Za-z]|_[^\x07]*\x07)")
 _TAG = re.compile(r"(?:\[TRT\] )?\[([IWEVF])\](?: \[TRT\])? ?")
 _STAMP = re.compile(r"^(?:[>\s]*\[?[\dTZ/:.+-]{8,}(?: [\d:.]{8,})?\]?\s+|>+\s*)")
 _BANNER = re.compile(r"&&&& (RUNNING|PASSED|FAILED) TensorRT\S*(?: \[TensorRT v(\d{4,6})\])?[^#]*(?:# (.*))?")
+_OPTION = re.compile(r"(?:^|\s)(--\w+(?:=.*?)?)(?=\s+--|\s*$)")  # a banner has lost the quotes around spaces
 _NUMBER = r"(\d{1,12}(?:\.\d+)?(?:e[-+]?\d{1,2})?)"
 _STATISTIC = re.compile(rf"(median|percentile\(99%\)) = {_NUMBER} ms")
 _METRICS = {
@@ -64,7 +66,7 @@ class TrtexecRun:
     trace: list[dict[str, float]] = field(default_factory=list)
     log: BuildLog = field(default_factory=BuildLog)
     notes: list[str] = field(default_factory=list)
-    built_with: dict[str, str] = field(default_factory=dict)  # the options of the run that saved the engine it loads
+    built_with: Options | None = None  # the options of the run that saved the engine it loads
     model_path: str = ""  # without its ending
     model: str = ""  # what tells its model from the others in the same log
 
@@ -73,16 +75,9 @@ class TrtexecRun:
         return self.failure.text
 
     @property
-    def options(self) -> dict[str, str]:
-        """From the command line. A switch has the value "", and the values of a repeated option are joined by ";"."""
-        found: dict[str, str] = {}
-        for name, value in re.findall(r"(?:^|\s)--(\w+)(?:=(.*?))?(?=\s+--|\s*$)", self.command or ""):
-            plain = value.strip("\"'") if value[:1] == value[-1:] else value
-            is_another = found.get(name, plain) != plain
-            found[name] = f"{found[name]};{plain}" if is_another else plain
-        if self.built_with:
-            del found["loadEngine"]
-        return {**self.built_with, **found}
+    def options(self) -> Options:
+        own = Options.read(_OPTION.findall(self.command or ""))
+        return own.after(self.built_with) if self.built_with else own
 
     @property
     def version(self) -> str | None:

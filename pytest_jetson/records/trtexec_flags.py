@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import re
-from typing import Mapping
 
 from .measurement import Measurement
+from .trtexec_arguments import Option, Options
 
 MODEL_FILE = "model file"
 MODEL_FLAGS = ("onnx", "deploy", "uff", "model", "loadEngine")
-PRECISION_FLAGS = ("best", "fp8", "int8", "bf16", "fp16")  # the narrowest first
 
 
 class Effect(enum.Enum):
@@ -29,15 +29,6 @@ _EFFECTS = {
     "exportOutput exportLayerInfo timeDeserialize timeRefit errorOnTimingCacheMiss saveDebugTensors monitorMemory",
 }
 _EFFECT_OF = {f"--{name}": effect for effect, names in _EFFECTS.items() for name in names.split()}
-_NEWER_NAMES = {
-    "vc": "versionCompatible",
-    "pi": "pluginInstanceNorm",
-    "streams": "infStreams",
-    "buildOnly": "skipInference",
-    "nvtxMode": "profilingVerbosity",
-    "plugins": "staticPlugins",
-    "weightless": "stripWeights",
-}
 _DEFAULTS = {
     "builderOptimizationLevel": ("3",),
     "sparsity": ("disable",),
@@ -77,10 +68,6 @@ _ALWAYS_KEPT = (
 )
 
 
-def newest_name(name: str) -> str:
-    return _NEWER_NAMES.get(name, name)
-
-
 def effect_of(option: str) -> Effect:
     if option == MODEL_FILE:
         return Effect.NONE
@@ -88,11 +75,11 @@ def effect_of(option: str) -> Effect:
 
 
 def is_of_the_engine(name: str) -> bool:
-    """Whether an option, as it was written and without "--", holds for every later run of the engine that it built."""
+    """Whether an option, without "--", holds for every later run of the engine that it built."""
     if name in MODEL_FLAGS:
         return True
     is_of_the_run = name in _TOLD_ELSEWHERE or name == "shapes"
-    return not is_of_the_run and effect_of(f"--{newest_name(name)}") is Effect.ENGINE
+    return not is_of_the_run and effect_of(f"--{name}") is Effect.ENGINE
 
 
 def basename(path: str) -> str:
@@ -124,10 +111,29 @@ def _spelt(name: str, value: str, major: int) -> str:
     return value or "on"
 
 
-def canonical(options: Mapping[str, str], version: str | None) -> dict[str, str]:
+def _as_stored(options: Options, name: str) -> str:
+    """The values of a list are joined by ";". The first is not repeated at once."""
+    if not options.may_repeat(name):
+        return options[name]
+    first, *rest = options.every(name)
+    return ";".join([first, *itertools.dropwhile(lambda value: value == first, rest)])
+
+
+def _from_stored(stored: dict[str, str]) -> Options:
+    """Earlier releases joined the values of any repeated option."""
+    options = Options.read(f"{name}={value}" for name, value in stored.items() if name != MODEL_FILE)
+    given = []
+    for name, value in options.items():
+        if not (options.may_repeat(name) or _UNORDERED.fullmatch(name)):  # a layer's name may hold ";"
+            value = value.rpartition(";")[2]
+        given.append(Option(name, value))
+    return Options(given)
+
+
+def canonical(options: Options, version: str | None) -> dict[str, str]:
     """By their newest names, with "--". Defaults are left out, and so are the names of files."""
     major = int((version or "0").split(".")[0])
-    given = {newest_name(name): value for name, value in options.items() if name not in _TOLD_ELSEWHERE}
+    given = {name: _as_stored(options, name) for name in options if name not in _TOLD_ELSEWHERE}
     if "workspace" in given:
         given["memPoolSize"] = ",".join(filter(None, [f"workspace:{given.pop('workspace')}", given.get("memPoolSize")]))
     if given.pop("best", None) is not None:
@@ -147,10 +153,9 @@ def comparable_options(old: Measurement, new: Measurement) -> tuple[dict[str, st
     """The options of two imports, as far as both know them."""
 
     def known(side: Measurement) -> dict[str, str]:
-        found = side.options
-        if not side.has_every_option:
-            flags = {name[2:]: value for name, value in found.items() if name != MODEL_FILE}
-            found = canonical(flags, side.environment.tensorrt)
+        found = canonical(_from_stored(side.options), side.environment.tensorrt)
+        if MODEL_FILE in side.options:
+            found = {MODEL_FILE: side.options[MODEL_FILE], **found}
         if old.environment.tensorrt != new.environment.tensorrt and found.get("--preview") == _LATER_DEFAULT:
             found = {name: value for name, value in found.items() if name != "--preview"}
         if not (old.has_every_option and new.has_every_option):

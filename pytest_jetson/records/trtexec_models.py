@@ -6,6 +6,7 @@ import posixpath
 from typing import Sequence
 
 from .trtexec import TrtexecRun
+from .trtexec_arguments import Options
 from .trtexec_flags import MODEL_FLAGS, is_of_the_engine
 
 
@@ -20,14 +21,13 @@ def model_file(run: TrtexecRun) -> str | None:
 
 def _link_engines(runs: Sequence[TrtexecRun]) -> None:
     """A run that loads what an earlier one saved is of that one's model, built with its options."""
-    saved: dict[str, dict[str, str]] = {}
+    saved: dict[str, Options] = {}
     for run in runs:
         options = run.options
         if "loadEngine" in options:
-            run.built_with = saved.get(_normal(options["loadEngine"]), {})
+            run.built_with = saved.get(_normal(options["loadEngine"]))
         elif options.get("saveEngine") and run.passed:
-            of_engine = {name: value for name, value in options.items() if is_of_the_engine(name)}
-            saved[_normal(options["saveEngine"])] = of_engine
+            saved[_normal(options["saveEngine"])] = options.only(is_of_the_engine)
 
 
 def _in_full(stem: tuple[str, ...], paths: set[tuple[str, ...]]) -> tuple[str, ...]:
