@@ -75,6 +75,12 @@ def test_what_is_not_carried_over_is_named(project, option):
     assert initialised(project, f"trtexec --onnx=net.onnx --fp16 {option}")[1] == [option.split("=")[0]]
 
 
+@pytest.mark.parametrize("wrapper", ['bash -c "{}"', "sudo sh -ec 'ulimit -c 0; /opt/{} > log' | tee out"])
+def test_a_command_is_found_in_a_shells_script(project, wrapper):
+    suite, left = initialised(project, wrapper.format("trtexec --onnx=net.onnx --fp16"))
+    assert ([variant.id for variant in suite.variants], left) == (["gpu-fp16-dense"], [])
+
+
 def test_every_commands_plugins_are_loaded_and_an_engines_precision_is_called_a_guess(project):
     suite, _ = initialised(project, "--onnx=net.onnx --plugins=a.so", "--onnx=net.onnx --fp16 --plugins=b.so")
     assert suite.document.model.plugins == ("../a.so", "../b.so")
@@ -133,6 +139,10 @@ def test_several_commands_give_exactly_their_engines_and_the_suite_runs(project)
         (["trtexec --onnx=a.onnx --shapes=x:1,3"], "write it as input:1x3x224x224"),
         (["trtexec --onnx=$(where)/a.onnx"], "only a shell can fill in"),
         (["trtexec"], "found no option"),
+        (["docker run --rm -v /data:/w image trtexec --onnx=/w/a.onnx"], "as it is outside the container"),
+        (["sudo docker exec box bash -c 'trtexec --onnx=/w/a.onnx'"], "as it is outside the container"),
+        (["podman run --entrypoint trtexec image --onnx=a.onnx"], "as it is outside the container"),
+        (["bash -c 'trtexec --onnx=a.onnx; trtexec --onnx=a.onnx --fp16'"], "a --trtexec of its own"),
     ],
 )
 def test_a_bad_command_writes_nothing(project, commands, message):

@@ -15,6 +15,7 @@ from ..records.trtexec_arguments import PROFILE_SHAPES, Options
 from ..records.trtexec_flags import Effect, basename, canonical, effect_of
 
 _HERE = re.compile(r"\$\(pwd\)|`pwd`|\$PWD\b|\$\{PWD\}")
+_CONTAINERS = ("docker", "nvidia-docker", "docker-compose", "podman", "nerdctl", "jetson-containers")
 _OF_TIMING = "the plugin times every engine in its own way"
 _REASONS = {
     "saveEngine": "pytest --jetson-export=DIR writes the engines that passed",
@@ -33,8 +34,8 @@ _BY_EFFECT = {
 }
 
 
-def _words(text: str) -> Iterator[str]:
-    """Those after the program's name, and before a pipe or a redirection."""
+def _split(text: str) -> list[str]:
+    """Into words, as a shell would. The script of a `bash -c` is split too."""
     lexer = shlex.shlex(re.sub(r"\\\r?\n|(?<=\s)\d(?=>)", " ", text), posix=True, punctuation_chars="|&;<>")
     lexer.whitespace_split = True
     lexer.commenters = ""
@@ -42,6 +43,20 @@ def _words(text: str) -> Iterator[str]:
         words = list(lexer)
     except ValueError as error:
         raise JetsonError(f"--trtexec: {str(error).lower()} in {text!r}") from None
+    for index, word in enumerate(words[:-1]):
+        if re.fullmatch(r"-[a-z]*c", word) and "trtexec" in words[index + 1]:
+            return [*words[:index], *_split(words[index + 1]), ";", *words[index + 2 :]]
+    return words
+
+
+def _words(text: str) -> Iterator[str]:
+    """Those after the program's name, and before a pipe or a redirection."""
+    words = _split(text)
+    if {"run", "exec"}.intersection(words) and any(basename(word) in _CONTAINERS for word in words):
+        raise JetsonError(
+            "--trtexec: the paths in a container are not this machine's, so give only the part from trtexec on, "
+            "with each path as it is outside the container"
+        )
     first = next((index for index, word in enumerate(words) if word.startswith("--")), len(words))
     starts = [index for index, word in enumerate(words) if basename(word) in ("trtexec", "trtexec.exe")]
     for index in range(starts[0] + 1 if starts else first, len(words)):
