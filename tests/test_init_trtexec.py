@@ -3,6 +3,7 @@
 import re
 
 import models
+import numpy as np
 import pytest
 
 from pytest_jetson.suite.load import load
@@ -64,7 +65,7 @@ def test_options_become_keys(project, options, variant, build):
         "--layerPrecisions=a:fp32",
         "--memPoolSize=workspace:64,dlaSRAM:1",
         "--noTF32",
-        "--bf16",
+        "--calib=c",
         "--sparsity=enable",
         "--workspace=8 --memPoolSize=workspace:64",
         "--useDLACore=0 --useDLACore=1",
@@ -79,6 +80,40 @@ def test_what_is_not_carried_over_is_named(project, option):
 def test_a_command_is_found_in_a_shells_script(project, wrapper):
     suite, left = initialised(project, wrapper.format("trtexec --onnx=net.onnx --fp16"))
     assert ([variant.id for variant in suite.variants], left) == (["gpu-fp16-dense"], [])
+
+
+BODIES = {
+    "float": "y = Conv(x, w)",
+    "int8": "q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) y = Conv(d, w)",
+    "int8 weights": "q = QuantizeLinear(w, s, z) d = DequantizeLinear(q, s, z) y = Conv(x, d)",
+}
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "precision", "named"),
+    [
+        ("float", "--fp8", "tf32", ["--fp8"]),
+        ("float", "--fp8 --fp16", "fp16", ["--fp8"]),
+        ("float", "--fp8 --noTF32", "fp32", ["--fp8"]),
+        ("float", "--stronglyTyped --fp16", "tf32", ["--fp16"]),
+        ("float", "--bf16", "bf16", ["--bf16"]),
+        ("float", "--fp16 --bf16", "bf16", ["--fp16", "--bf16"]),
+        ("float", "--best", "int8", ["--int8 without --calib"]),
+        ("int8", "--int8 --fp16", "int8", []),
+        ("int8", "--fp16", "int8", ["the lack of --int8"]),
+        ("int8", "--fp8 --fp16", "int8", ["--fp8", "the lack of --int8"]),
+        ("int8", "--best --calib=c", "int8", ["--calib"]),
+        ("int8 weights", "--int8 --fp16", "fp16", ["--int8"]),
+        (None, "--fp8 --fp16", "fp8", ["--fp8"]),
+    ],
+)
+def test_the_precision_is_the_one_that_trtexec_builds_from_this_model(project, model, options, precision, named):
+    if model:
+        text = f"net (float[1, 4, 8, 8] x) => (float[1, 4, 6, 6] y) {{ {BODIES[model]} }}"
+        project.model(models.parse(text, w=models.normal(4, 4, 3, 3), s=0.1, z=np.int8(0)), "../net.onnx")
+    output = project.cli("init", f"--trtexec=trtexec --onnx=net.onnx {options}")[1]
+    assert [variant.precision for variant in load(project.root / "suites/net.toml").variants] == [precision]
+    assert re.findall(r"(?m)^  ((?:--|the ).*?):", output) == named
 
 
 def test_every_commands_plugins_are_loaded_and_an_engines_precision_is_called_a_guess(project):

@@ -11,8 +11,9 @@ from typing import Any, Callable, Iterator, Sequence
 from ..devices import QUANTISED
 from ..errors import JetsonError
 from ..model.messages import ModelFacts
-from ..records.trtexec_arguments import PROFILE_SHAPES, Options
+from ..records.trtexec_arguments import PRECISION_FLAGS, PROFILE_SHAPES, Options
 from ..records.trtexec_flags import Effect, basename, canonical, effect_of
+from .trtexec_precision import precision_of
 
 _HERE = re.compile(r"\$\(pwd\)|`pwd`|\$PWD\b|\$\{PWD\}")
 _CONTAINERS = ("docker", "nvidia-docker", "docker-compose", "podman", "nerdctl", "jetson-containers")
@@ -150,33 +151,9 @@ class _Reader:
                 self.command.keys["build.max_gpu_layers"] = 0
 
     def _precision(self) -> None:
-        facts = self._facts
-        flags = [flag for flag in ("best", "int8", "fp8", "fp16", "bf16") if self._has(flag)]
-        is_typed = self._has("stronglyTyped")
-        is_fp32 = self._has("noTF32")
-        if flags:
-            precision = "int8" if flags[0] == "best" else flags[0]
-        elif is_typed and facts and (facts.quantised or facts.exported_as in ("fp16", "bf16")):
-            precision = facts.quantised or facts.exported_as or ""
-        elif self.command.target != "gpu":
-            precision = "fp16"  # trtexec turns it on for DLA
-        else:
-            precision = "fp32" if is_fp32 else "tf32"
-        self.command.precision = precision
-        if is_fp32 and precision != "fp32":
-            self._leave("noTF32", f"an {precision} variant lets the layers that stay wide use TF32")
-        for flag in flags[1:]:
-            if flag not in ("int8", "fp16") or precision not in QUANTISED:
-                self._leave(flag, f"a variant has one precision, and this one's is {precision}")
-        if flags == ["int8"]:
-            self.command.left["--int8 without --fp16"] = "an int8 variant runs its other layers in fp16, not in fp32"
-        if "loadEngine" in self._given and not flags:
-            reason = f"the command does not show it, and {precision} is a guess; correct matrix.precision"
-            self.command.left["the precision of --loadEngine"] = reason
-        if is_typed and not facts:
-            self._leave(
-                "stronglyTyped", "the precision is the model's own, which was not at hand; check matrix.precision"
-            )
+        self._unread -= {*PRECISION_FLAGS, "stronglyTyped", "noTF32"}
+        self.command.precision, left = precision_of(self._given, self._facts, self.command.target != "gpu")
+        self.command.left.update(left)
 
     def _sparsity(self) -> None:
         mode = (self._take("sparsity") or "disable").lower()

@@ -203,6 +203,8 @@ def _notes(run: TrtexecRun) -> list[str]:
     options = run.options
     if run.command and run.passed is None:
         notes.append("the log is cut off")
+    if "fp8" in options and "stronglyTyped" not in options:
+        notes.append("--fp8 quantises nothing by itself: the engine is fp8 only if the model has fp8 Q/DQ nodes")
     if options.get("sparsity") == "force":
         notes.append("--sparsity=force overwrote the weights: the timing is valid, the outputs were not")
     return notes
