@@ -8,9 +8,12 @@ import numpy as np
 import onnx
 import pytest
 import tomli
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
-from pytest_jetson.cli.ultralytics import read_export
+from pytest_jetson.cli.draft import DraftInput, Tables, outputs_text, suite_text
+from pytest_jetson.cli.ultralytics import Export, read_export
 
 METADATA = {"stride": "32", "task": "detect", "imgsz": "[64, 96]", "names": "{0: 'cat', 1: \"dog's\\nbed\"}"}
 
@@ -35,6 +38,29 @@ def test_init_steers_a_detector_to_detections_and_names_a_bad_file(project):
     assert 'outputs.y.detections = { format = "yolov8" }' in (project.root / "suites/net.toml").read_text()
     status, output = project.cli("init", "pytest.ini")
     assert status == 2 and "not a whole ONNX model" in output
+
+
+@pytest.mark.parametrize(
+    ("second", "message"), [(b"x1", "lists its input 'x1' twice"), (b"\xff\xfe", "an input or output is named")]
+)
+def test_a_model_whose_inputs_a_suite_cannot_name_is_refused(project, second, message):
+    model = models.parse("net (float[1, 4] x1, float[1, 4] x2) => (float[1, 4] y) { y = Add(x1, x2) }")
+    (project.root / "net.onnx").write_bytes(model.SerializeToString().replace(b"x2", second))
+    status, output = project.cli("init", "net.onnx")
+    assert status == 2 and message in output and not list((project.root / "suites").iterdir())
+
+
+def test_a_path_that_is_not_utf_8_is_refused(project):
+    status, output = project.cli("init", "--trtexec=--onnx=net.onnx --plugins=caf\udce9.so")
+    assert status == 2 and "is not UTF-8" in output and not list((project.root / "suites").iterdir())
+
+
+@given(st.text())
+def test_any_name_gives_valid_toml(name):
+    outputs = outputs_text({name: [1, 5, 8400], f"{name}2": [1, 5, 8400]}, Export(name, None, [name], False, False))
+    text = suite_text(name, [name], [DraftInput(name, "float32", [1], (0, 1))], Tables(""), outputs)
+    found = tomli.loads(text)
+    assert found["model"] == {"path": name, "outputs": [name]} and list(found["inputs"]) == [name]
 
 
 def ultralytics_export():

@@ -21,6 +21,7 @@ def normalise(model: ModelProto, outputs: Sequence[str]) -> None:
     graph = model.graph
     weights = {tensor.name for tensor in graph.initializer}
     _keep_inputs(graph, lambda name: name not in weights)
+    _check_names(graph)
     del graph.value_info[:]  # they go stale when shapes are pinned
     graphs.name_nodes(graph)
     _sort(graph)
@@ -56,6 +57,17 @@ def _check_inputs_are_given(model: ModelProto) -> None:
     for node in graphs.nodes(model.graph):
         if node.op_type in (*graphs.PRODUCTS, *graphs.QDQ) and graphs.is_standard(node) and len(node.input) < 2:
             raise WorkerError(f"the graph is malformed: {node.op_type} {node.name!r} lacks its second input; {_MEND}")
+
+
+def _check_names(graph: GraphProto) -> None:
+    """A suite refers to the inputs and outputs by name."""
+    for item in (*graph.input, *graph.output):
+        if not item.name or not isinstance(item.name, str):  # protobuf gives bytes for what is not UTF-8
+            raise WorkerError(f"the graph is malformed: an input or output is named {item.name!r}; {_MEND}")
+    names = [item.name for item in graph.input]
+    for name in names:
+        if names.count(name) > 1:
+            raise WorkerError(f"the graph is malformed: it lists its input {name!r} twice; {_MEND}")
 
 
 def _check_wiring(graph: GraphProto) -> None:

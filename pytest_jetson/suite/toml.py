@@ -59,6 +59,8 @@ def toml_key(name: str) -> str:
 
 def quoted(value: Any) -> str:
     """On one line."""
+    if isinstance(value, str) and re.search("[\ud800-\udfff]", value):  # Python's stand-ins for undecodable bytes
+        raise JetsonError(f"{value!a} is not UTF-8, so a suite cannot hold it; rename it")
     if isinstance(value, dict):
         return f"{{ {', '.join(f'{toml_key(key)} = {quoted(item)}' for key, item in value.items())} }}"
     if isinstance(value, (list, tuple)):
