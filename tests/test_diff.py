@@ -64,6 +64,43 @@ def test_int8_splits_what_fp16_keeps_whole(diff):
     )
 
 
+def on_dla(options, fallbacks, median, **more):
+    lines = [FALLS_BACK.format(f"m{number}", "ELEMENTWISE") for number in range(fallbacks)]
+    return {"options": f"--onnx=a.onnx --useDLACore=0 {options}", "median": median, "lines": lines, **more}
+
+
+SUBGRAPH = "{ForeignNode[a...z]}"
+OPTIONS = "a change of the model or its build options"
+FALLBACK = "layers falling back"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (on_dla("--best", 100, 2), on_dla("--fp16", 101, 10), OPTIONS),
+        (on_dla("--best", 0, 2), on_dla("--fp16", 2, 10), OPTIONS),
+        (on_dla("--fp16 --shapes=x:1x3", 2, 2), on_dla("--fp16 --shapes=x:8x3", 3, 10), OPTIONS),
+        (on_dla("--fp16", 100, 2, version="8602"), on_dla("--fp16", 101, 10), "the change of versions"),
+        (
+            on_dla("--best", 0, 2, layers=[(SUBGRAPH, 2)]),
+            on_dla("--fp16", 1, 10, layers=[(SUBGRAPH, 9.9), ("m0", 0.1)]),
+            OPTIONS,
+        ),
+        (
+            on_dla("--best", 0, 2, layers=[(SUBGRAPH, 2)]),
+            on_dla("--fp16", 1, 10, layers=[(SUBGRAPH, 3), ("m0", 7)]),
+            FALLBACK,
+        ),
+        (on_dla("--best", 1, 2), on_dla("--fp16", 60, 10), FALLBACK),
+        (on_dla("--fp16", 0, 2, version="8602"), on_dla("--fp16", 1, 10), FALLBACK),
+        (on_dla("--fp16", 100, 2), on_dla("--fp16", 101, 10), FALLBACK),
+    ],
+)
+def test_a_slight_change_of_placement_gives_way_to_a_change_of_the_whole_engine(diff, old, new, cause):
+    output = diff(old, new)[1]
+    assert f"cause     {cause}" in output and "back from DLA to the GPU" in output
+
+
 def test_case_c_the_wait_for_dla_is_booked_on_another_row(diff):
     options = "--onnx=a.onnx --useDLACore=0"
     old = {

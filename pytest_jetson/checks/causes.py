@@ -6,6 +6,7 @@ A difference counts only in the direction that costs time: a clock that rose exp
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Iterable
 
@@ -23,6 +24,8 @@ from .layer_diff import Change
 MOST = 0.5  # of a slowdown: a cause must be able to explain this much
 ANY = math.inf  # the share of a difference whose cost cannot be measured
 _FEW_FALLBACKS = 3  # such as a classifier's pooling and last product
+_SLIGHT = 0.1  # of the fallbacks or subgraphs that there were, or of the model's multiply-adds
+_BITS = {"int8": 8, "fp8": 8, "fp16": 16, "bf16": 16, "tf32": 19, "fp32": 32}
 _COSTLY_WHEN_ADDED = ("--dumpProfile", "--exportProfile", "--loadInputs", "--device")
 _QUICKER_METHODS = {("CUDA graph", "on"), ("data transfers", "off"), ("spin wait", "on")}
 
@@ -133,6 +136,53 @@ def _placement_cause(before: Measurement, after: Measurement, changes: Changes) 
     return None
 
 
+def _demands(variant: str) -> dict[str, int]:
+    """What makes a variant slower as it grows: its precision's width, its density and its sizes."""
+    found = {"b": 1, "dense": int("-dense" in variant)}
+    for part in variant.split("-")[1:]:
+        size = re.fullmatch(r"(\w*?)(\d+)", part)
+        if part in _BITS:
+            found["bits"] = _BITS[part]
+        elif size:
+            found[size[1]] = int(size[2])
+    return found
+
+
+def _is_heavier(old: Measurement, new: Measurement) -> bool:
+    before = _demands(old.variant)
+    after = _demands(new.variant)
+    return bool(old.variant) and any(after[name] > before[name] for name in before.keys() & after.keys())
+
+
+def _is_slight_move(before: Measurement, after: Measurement) -> bool:
+    """Whether little moved: against what was there already, or a few layers beside a heavier variant."""
+    if before.variant.startswith("gpu"):
+        return False
+    old = before.build or Build()
+    new = after.build or Build()
+    if old.dla_share is not None and new.dla_share is not None and abs(old.dla_share - new.dla_share) > _SLIGHT:
+        return False
+    few = _FEW_FALLBACKS if _is_heavier(before, after) else 0
+    counts = [(old.dla_subgraphs, new.dla_subgraphs)]
+    if old.gpu_layers is None or new.gpu_layers is None:
+        counts.append((len(old.fallbacks), len(new.fallbacks)))
+    else:
+        counts.append((old.gpu_layers, new.gpu_layers))
+    known = [(then, now) for then, now in counts if then is not None and now is not None]
+    return all(abs(now - then) <= max(few, _SLIGHT * then) for then, now in known)
+
+
+def _is_outranked(comparison: Comparison, changes: Changes) -> bool:
+    """A slight move gives way to a change of the whole engine, unless the profile shows that it took the time."""
+    is_all_changed = changes.content or changes.is_other_variant or changes.versions
+    if not (is_all_changed and _is_slight_move(comparison.old, comparison.new)):
+        return False
+    moved = {fallback.layer for fallback in changes.placement.fell_back}
+    now_on_gpu = [layer for layer in comparison.new.layers if moved.intersection([layer.name, *layer.nodes])]
+    gained = sum(change.gain_ms for change in changes.layers)
+    return not 0 < MOST * gained <= sum(layer.ms or 0 for layer in now_on_gpu)
+
+
 def _is_the_hosts(comparison: Comparison) -> bool:
     """Whether the enqueue sets the pace, and rose by enough to be the slowdown."""
     old = comparison.old
@@ -175,7 +225,7 @@ def _factors(comparison: Comparison, changes: Changes) -> dict[Cause, float]:
     factors[Cause.NEIGHBOUR] = _neighbour_factor(old, new)
     factors[Cause.BOARD_STATE] = _board_factor(old, new, changes)
     moved = _placement_cause(old, new, changes)
-    if moved:
+    if moved and not _is_outranked(comparison, changes):
         factors[moved] = _placement_factor(changes)
     if changes.layers:
         factors[Cause.KERNELS] = _layer_factor(changes, changes.layers)
