@@ -84,7 +84,7 @@ def test_logs_of_one_variant_are_rounds_without_invented_samples(project):
     assert (stored["source"], stored["origin"], stored["notes"]) == (
         "imported",
         ["a.log", "b.log"],
-        ["the log is cut off"],
+        ["the log is cut off", "a.log: a run failed, and is left out: trtexec failed, and the log holds no error"],
     )
     assert [(one["median_ms"], one.get("samples")) for one in stored["timing"]["rounds"]] == [
         (2, None),
@@ -121,6 +121,66 @@ def test_a_failed_log_replays_as_a_failure_and_is_no_baseline(project):
     project.suite()
     assert project.run("--jetson-replay=run").says("build[gpu-fp16-dense]", "Cannot open net.onnx")
     assert project.cli("accept", "run")[0] == 1
+
+
+BOOM = "[E] Error[1]: boom in /home/someone/net.plan"
+GOOD = logs.log()
+WITH_AN_ERROR = {
+    "passed": logs.log(lines=[BOOM]),
+    "passed, untagged": logs.log(lines=["Cuda failure: boom"]).replace("[01/02/2026-03:04:05] Cuda", "Cuda"),
+    "cut off after its results": logs.log(lines=[BOOM], end=None),
+    "before the first run": f"{BOOM}\n{GOOD}",
+    "on exit": f"{GOOD}{BOOM}\n",
+    "after a failure": GOOD + logs.log(median=None, end="FAILED") + BOOM,
+    "a failed round": GOOD + logs.log(median=None, lines=[BOOM], end="FAILED"),
+    "a failed round with figures": GOOD + logs.log(lines=[BOOM], end="FAILED"),
+    "a crashed round": logs.log(median=None, lines=[BOOM], end=None) + GOOD,
+    "another variant": GOOD + logs.log("--onnx=net.onnx --int8", None, lines=[BOOM], end="FAILED"),
+    "another model": GOOD + logs.log("--onnx=other.onnx --fp16", None, lines=[BOOM], end="FAILED"),
+    "an unknown variant": GOOD + logs.log("--loadEngine=x.plan", None, lines=[BOOM], end="FAILED"),
+    "the second failure": "".join(logs.log(median=None, lines=[line], end="FAILED") for line in ("[E] first", BOOM)),
+}
+
+
+@pytest.mark.parametrize("case", WITH_AN_ERROR)
+def test_every_command_tells_of_an_error(project, case):
+    project.write("a.log", WITH_AN_ERROR[case])
+    project.write("good.log", GOOD)
+    project.write("unlike.log", logs.log("--onnx=z.onnx --noTF32") + logs.log("--onnx=z.onnx"))
+    assert any("boom" in error for run in read(project, "a.log") for error in run["errors"])
+    commands = [("import", "a.log", *INTO), ("diff", "a.log", "unlike.log")]
+    commands += [("diff", "good.log", "a.log"), ("diff", "a.log", "good.log"), ("diff", "a.log", "a.log")]
+    for command in commands:
+        output = project.cli(*command)[1]
+        assert "boom" in output and "someone" not in output, command
+
+
+def test_errors_are_kept_for_replays_and_many_are_counted(project):
+    project.write("a.log", logs.log(lines=[f"[E] trouble {number % 9}" for number in range(90)]))
+    project.write("b.log", logs.log(median=None, lines=[BOOM], end="FAILED"))
+    project.cli("import", "a.log", "b.log", *INTO)
+    project.suite("[budget]\nmedian_ms = 9")
+    output = project.run("--jetson-replay=run", "-k", "budget").output
+    assert all(text in output for text in ("trouble 0", "logged 9 errors", "b.log: a run failed", "boom"))
+    run = read(project, "a.log")[0]
+    assert (run["passed"], run["error"], len(run["errors"])) == (True, None, 9)
+
+
+def test_an_engine_that_builds_and_then_fails_to_run_has_failed(project):
+    build = logs.log("--onnx=net.onnx --fp16 --saveEngine=n.plan --skipInference", None)
+    project.write("old.log", build + logs.log("--loadEngine=n.plan"))
+    project.write("new.log", build + logs.log("--loadEngine=n.plan", None, lines=[BOOM], end="FAILED"))
+    assert "failed: Error[1]: boom" in project.cli("import", "new.log", *INTO)[1]
+    status, output = project.cli("diff", "old.log", "new.log")
+    assert status == 1 and "no longer runs" in output and output.count("boom") == 1
+
+
+def test_one_way_of_timing_that_now_fails_is_a_regression(project):
+    graph = "--onnx=net.onnx --fp16 --useCudaGraph"
+    project.write("old.log", GOOD + logs.log(graph))
+    project.write("new.log", GOOD + logs.log(graph, None, lines=[BOOM], end="FAILED"))
+    status, output = project.cli("diff", "old.log", "new.log")
+    assert status == 1 and "no longer runs: Error[1]: boom" in output and "no regression" in output
 
 
 def test_a_log_from_another_gpu_is_flagged_now_and_in_its_replay(project):

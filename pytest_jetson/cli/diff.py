@@ -6,7 +6,7 @@ from typing import Sequence
 
 from ..checks.comparison import DEFAULT_TOLERANCE
 from ..checks.diff import judge_diff
-from ..checks.verdict import lines
+from ..checks.verdict import Details, Verdict, lines
 from ..errors import JetsonError
 from ..files import open_text, shown
 from ..records import importing
@@ -52,6 +52,24 @@ def _holdings(entries: Sequence[Entry]) -> str:
     return ", ".join(sorted(found)[:8]) or "nothing"
 
 
+def _troubles(measurement: Measurement, label: str = "error") -> Details:
+    """Why it failed, and its notes, which hold the other errors of its logs."""
+    details = [(label, measurement.error.splitlines()[0])] if measurement.error else []
+    return details + [("note", note) for note in measurement.notes]
+
+
+def _print_alone(title: str, entry: Entry, path: Path) -> None:
+    print(f"{title}: only in {shown(path)}", *lines(_troubles(entry.measurement)), sep="\n")
+
+
+def _print_pair(title: str, verdict: Verdict, old: Measurement, new: Measurement) -> None:
+    details = list(verdict.details)
+    for label, text in _troubles(old, "old error") + _troubles(new, "new error"):
+        if (label, text) not in details and not verdict.headline.endswith(text):
+            details.append((label, text))
+    print(f"{title}: {verdict.headline}", *lines(details), sep="\n")
+
+
 def _tolerance(given: float | None, new: Measurement) -> float:
     if given is not None:
         return given
@@ -66,6 +84,10 @@ def run(arguments: argparse.Namespace) -> int:
     news = _read(arguments.new)
     partners = partners_of(olds, news)
     if not partners:
+        for entries, path in ((olds, arguments.old), (news, arguments.new)):
+            for entry in entries:
+                if _troubles(entry.measurement):
+                    _print_alone(_title([entry], with_models=True) or path.name, entry, path)
         sides = f"{shown(arguments.old)} holds {_holdings(olds)}, and {shown(arguments.new)} holds {_holdings(news)}"
         raise JetsonError(f"nothing to compare: {sides}")
     with_models = len({entry.name for entry in olds + news}) > 1
@@ -74,18 +96,18 @@ def run(arguments: argparse.Namespace) -> int:
         old = partners.get(new)
         title = _title([old, new] if old else [new], with_models) or arguments.new.name
         if old is None:
-            print(f"{title}: only in {shown(arguments.new)}")
+            _print_alone(title, new, arguments.new)
             continue
         diff = judge_diff(old.measurement, new.measurement, _tolerance(given, new.measurement))
         diffs.append(diff)
-        print(f"{title}: {diff.verdict.headline}", *lines(diff.verdict.details), sep="\n")
+        _print_pair(title, diff.verdict, old.measurement, new.measurement)
     paired = set(partners.values())
     modules = {new.measurement.environment.module for new in news}
     for old in olds:
         board = old.measurement.environment
-        if old not in paired and board.module in modules:
+        if old not in paired and (board.module in modules or not old.is_stored):
             mode = f" ({board.power_mode or 'mode unknown'})" if old.is_stored else ""
-            print(f"{_title([old], with_models) or arguments.old.name}{mode}: only in {shown(arguments.old)}")
+            _print_alone(f"{_title([old], with_models) or arguments.old.name}{mode}", old, arguments.old)
     if all(diff.is_empty for diff in diffs):
         raise JetsonError("nothing was compared, since the two hold no timing in common")
     if any(diff.is_worse for diff in diffs):

@@ -46,6 +46,7 @@ def _as_json(run: TrtexecRun) -> dict[str, Any]:
         "device_name": run.facts.get("Selected Device"),
         "passed": run.passed,
         "error": run.error if not run.passed else None,
+        "errors": list(run.errors),
         "precision_flags": [f for f in run.options if f in PRECISION_FLAGS] if run.command else None,
         "precision": run.facts.get("Precision"),
         "sparsity": run.facts.get("Sparsity"),
@@ -126,6 +127,15 @@ def _groups(runs: list[TrtexecRun], arguments: argparse.Namespace) -> dict[str, 
     return told
 
 
+def _tell_of_the_rest(runs: list[TrtexecRun], groups: dict[str, list[TrtexecRun]]) -> None:
+    """No measurement keeps the errors of a run that was passed over."""
+    taken = {id(run) for members in groups.values() for run in members}
+    for run in runs:
+        if id(run) not in taken:
+            for note in importing.error_notes(run):
+                print(f"warning: {note} ({run.model or 'no model'})")
+
+
 def _mismatch(found: Environment) -> list[str]:
     if found.module not in MODULES or found.compute_capability in (None, MODULES[found.module].capability):
         return []
@@ -158,7 +168,10 @@ def run(arguments: argparse.Namespace) -> int:
     mode = (
         arguments.power_mode.upper() if arguments.power_mode and arguments.device in MODULES else arguments.power_mode
     )
-    for variant, runs in _groups(_of_one_model(importing.join_exports(found), arguments), arguments).items():
+    every_run = importing.join_exports(found)
+    groups = _groups(_of_one_model(every_run, arguments), arguments)
+    _tell_of_the_rest(every_run, groups)
+    for variant, runs in groups.items():
         measurement = importing.measurement_of(runs, arguments.suite, variant, arguments.device, mode)
         if arguments.device == "cuda" and not arguments.power_mode:
             measurement.environment.power_mode = measurement.environment.gpu
@@ -184,8 +197,9 @@ def run(arguments: argparse.Namespace) -> int:
     for key, measurement in planned:
         store.write(key, measurement)
         print(f"{shown(store.path(key))}: {_describe(measurement)}")
-        for warning in _mismatch(measurement.environment):
-            print(f"  warning: {warning}")
+        for note in measurement.notes:
+            if note not in arguments.note:
+                print(f"  warning: {note}")
         if "-tf32-" in key.variant and not arguments.variant:
             print("  TF32 is on unless --noTF32 is given, so this is the variant tf32, not fp32")
     return 0

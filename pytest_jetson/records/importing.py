@@ -20,13 +20,14 @@ from .engine_facts import summarise
 from .exports import looks_exported, read_export
 from .measurement import Build, Environment, Measurement, Round, Timing
 from .run import Origin
-from .trtexec import TrtexecRun, read_log
+from .trtexec import TrtexecRun, read_log, without_folders
 from .trtexec_arguments import PRECISION_FLAGS
 from .trtexec_flags import MODEL_FILE, Effect, basename, canonical, effect_of
 from .trtexec_models import model_file, name_models
 
 MAX_EXPORT_MB = 256
 _SAME_ENGINE_WITHIN = 1.1
+_MOST_ERRORS = 5  # that are told of one run
 _LONGEST_LINE = 1 << 18
 _EXPORTS = {"trace": "exportTimes", "profile": "exportProfile", "inspected": "exportLayerInfo"}
 
@@ -198,6 +199,41 @@ def _launching(run: TrtexecRun) -> dict[str, str]:
     return {**_method(run), **flags_of(run, Effect.PACE), **shapes}
 
 
+def _has_failed(run: TrtexecRun) -> bool:
+    if run.passed is None:
+        return not (round_of(run) or run.profile or run.inspected)
+    return not run.passed
+
+
+def _why_failed(run: TrtexecRun) -> str:
+    reason = run.error or next(iter(run.errors), None)
+    if reason:
+        return without_folders(reason)
+    return "trtexec failed, and the log holds no error" if run.passed is False else "the log ends before any result"
+
+
+def _untold(run: TrtexecRun, told: int) -> list[str]:
+    if len(run.errors) <= told:
+        return []
+    return [f"{run.file}: that run logged {len(run.errors)} errors in all; pytest-jetson import --json lists them"]
+
+
+def error_notes(run: TrtexecRun) -> list[str]:
+    """For a run whose failure is not the measurement's own, or that went on after its errors."""
+    if _has_failed(run):
+        return [f"{run.file}: a run failed, and is left out: {_why_failed(run)}", *_untold(run, 1)]
+    told = [f"{run.file}: a run logged an error, and went on: {without_folders(error)}" for error in run.errors]
+    return told[:_MOST_ERRORS] + _untold(run, _MOST_ERRORS)
+
+
+def _good(runs: Sequence[TrtexecRun]) -> list[TrtexecRun]:
+    good = [run for run in runs if not _has_failed(run)]
+    is_only_built = not any(round_of(run) or run.profile for run in good)
+    if is_only_built and any(run.built_with and _has_failed(run) for run in runs):
+        return []  # the engine was built, and never ran
+    return good
+
+
 def _notes(run: TrtexecRun) -> list[str]:
     notes = list(run.notes)
     options = run.options
@@ -243,9 +279,7 @@ def measurement_of(
     runs: Sequence[TrtexecRun], suite: str, variant: str, module: str, power_mode: str | None
 ) -> Measurement:
     """Several runs of one variant are its rounds. A run that failed counts only if all did."""
-    good = [
-        run for run in runs if run.passed or (run.passed is None and (round_of(run) or run.profile or run.inspected))
-    ]
+    good = _good(runs)
     _same(good, "TensorRT version", lambda run: run.version)
     _same(good, "model or build options", _build_flags)
     _same(good, "GPU", lambda run: run.facts.get("Selected Device"))
@@ -257,20 +291,21 @@ def measurement_of(
     timed = [(run, found) for run in good for found in [round_of(run)] if found]
     _same([run for run, _ in timed], "timing method", lambda run: run.command and _launching(run))
     _refuse_other_engines(timed)
-    main = max(good or runs, key=lambda run: (bool(run.command and round_of(run)), len(run.facts) + bool(run.command)))
+    failed = [run for run in runs if _has_failed(run)]
+    main = max(
+        good or failed, key=lambda run: (bool(run.command and round_of(run)), len(run.facts) + bool(run.command))
+    )
     measurement = Measurement(
         suite, variant, Origin.IMPORTED, _environment(main, module, power_mode), options=_options(main)
     )
     measurement.has_every_option = bool(main.command)
     measurement.origin = list(dict.fromkeys(run.file for run in good or runs))
-    measurement.notes = list(dict.fromkeys(note for run in good or runs for note in _notes(run)))
+    notes = [note for run in good or runs for note in _notes(run)]
+    for run in runs:
+        notes += _untold(run, 1) if run is main and not good else error_notes(run)
+    measurement.notes = list(dict.fromkeys(notes))
     if not good:
-        fallback = (
-            "trtexec failed, and the log holds no error" if main.passed is False else "the log ends before any result"
-        )
-        measurement.error = re.sub(
-            r"(?<![\w\"'\[])/(?:home|Users|root|tmp|mnt|opt|data)/(?:[^\s/]+/)*", "", main.error or fallback
-        )
+        measurement.error = _why_failed(main)
         return measurement
     on_dla = variant.startswith("dla") or main.dla_core is not None
     measurement.build = build = Build(seconds=_first(good, "build_s"), engine_mb=_first(good, "engine_mb"))
@@ -301,11 +336,11 @@ def by_variant(runs: Sequence[TrtexecRun], module: str | None) -> dict[str | Non
 
 
 def alike(runs: Sequence[TrtexecRun]) -> list[list[TrtexecRun]]:
-    """The runs of one variant, in sets that are rounds of one measurement. One that is not timed joins its model's."""
+    """The runs of one variant, in sets that are rounds of one measurement. One that only builds joins its model's."""
     sets: dict[tuple[object, object], list[TrtexecRun]] = {}
-    for run in sorted(runs, key=lambda run: round_of(run) is None):
+    for run in sorted(runs, key=lambda run: (round_of(run) is None, not _has_failed(run))):
         engine = (run.model, *sorted(_build_flags(run).items()))
-        if round_of(run):
+        if round_of(run) or _has_failed(run):
             key: tuple[object, object] = (engine, tuple(sorted(_launching(run).items())))
         else:
             key = next((key for key in sets if key[0] == engine), (engine, ()))

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Iterable, Iterator
 
-from ..worker.failure_reason import FailureReason
+from ..worker.failure_reason import MOST_CHARACTERS, FailureReason, is_error
 from .buildlog import BuildLog
 from .measurement import Layer
 from .trtexec_arguments import Options
@@ -47,6 +47,7 @@ _SENTENCES = {
     "queries": re.compile(r"Timing trace has (\d{1,12}) queries"),
     "batch": re.compile(r"(?:Created input|Input) binding for .* with dimensions (\d{1,9})x"),
 }
+_FOLDERS = re.compile(r"(?<![\w\"'\[])/(?:home|Users|root|tmp|mnt|opt|data)/(?:[^\s/]+/)*")
 _VERBOSE_WORTH_READING = ("Layer", "Sparsity")
 
 
@@ -59,6 +60,7 @@ class TrtexecRun:
     banner: str | None = None
     passed: bool | None = None
     failure: FailureReason = field(default_factory=FailureReason)
+    errors: dict[str, None] = field(default_factory=dict)  # each distinct one, in order, also if it passed
     facts: dict[str, str] = field(default_factory=dict)
     figures: dict[str, float] = field(default_factory=dict)  # "qps", "compute median", "compute p99", ...
     profile: list[Layer] = field(default_factory=list)
@@ -101,6 +103,11 @@ class TrtexecRun:
         return not (told or self.passed is not None or self.log.richness)
 
 
+def without_folders(error: str) -> str:
+    """What is stored holds no paths."""
+    return _FOLDERS.sub("", error)
+
+
 def _number(text: str) -> float | None:
     value = float(text) if re.fullmatch(_NUMBER, text) else math.nan
     return value if value < 1e12 else None
@@ -114,9 +121,15 @@ class _Reader:
         self._columns: tuple[bool, int] | None = None  # of a profile: whether names come first; how many numbers
 
     def finish(self) -> None:
-        if not self.run.is_empty:
-            self.finished.append(self.run)
+        """Errors outside any run, such as a crash on exit, go to the run before them, or else to the first."""
+        run = self.run
         self.run = TrtexecRun()
+        if not run.is_empty:
+            self.finished.append(run)
+        elif self.finished:
+            self.finished[-1].errors.update(run.errors)
+        else:
+            self.run.errors = run.errors
         self._heading = None
         self._columns = None
 
@@ -134,7 +147,9 @@ class _Reader:
         message = message.strip()
         if not message:
             return
-        self.run.log.feed(severity, message)
+        if is_error(severity, message):
+            self.run.errors[message[:MOST_CHARACTERS]] = None
+        self.run.log.feed(severity, without_folders(message) if severity == "E" else message)
         self.run.failure.feed(severity, message)
         if severity in ("I", None) and not self._profile_row(message):
             self._information(message)

@@ -26,6 +26,10 @@ _UNTAGGED = re.compile(
 _SOURCE_LINE = re.compile(r"^(?:\w+\.cpp:\d+: )?ERROR: \S+ In function (\w+):$")
 
 
+def is_error(severity: str | None, message: str) -> bool:
+    return severity in ("E", "F") or (severity is None and bool(_UNTAGGED.search(message)))
+
+
 class _Weight(enum.IntEnum):
     ECHO = 1
     RECOVERABLE = 2
@@ -55,7 +59,7 @@ class FailureReason:
             source = _SOURCE_LINE.match(heading)
             text = f"{message} (in {source[1]})" if source else f"{heading} {message}"
             self._errors[_Weight.REASON] = self._node + text
-        elif severity in ("E", "F") or (severity is None and _UNTAGGED.search(message)):
+        elif is_error(severity, message):
             self._feed_error(message)
         elif is_fresh and severity == "W" and "GPU" in message and "DLA" in message:
             del self._errors[_Weight.REASON]  # that error only said why a layer falls back
