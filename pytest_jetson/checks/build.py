@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from typing import Iterator
 
@@ -10,11 +9,9 @@ from ..records.measurement import Build, Measurement
 from ..records.run import Origin, Outcome
 from ..suite import schema
 from ..suite.matrix import Variant
+from ..worker.failure_reason import ABOUT_THE_TIMING_CACHE
 from .precision import judge_precision, unknown_fact
 from .verdict import Details, Verdict, counted, short, worst_of
-
-# TensorRT 8.5 logs these two for every timing cache that it is given, and then uses the cache.
-_ABOUT_THE_TIMING_CACHE = re.compile(r"myelinCache\.h::deserializeFromBuffer|The timing cache will not be used")
 
 
 def fallback_reasons(build: Build, most: int = 3) -> list[str]:
@@ -102,7 +99,7 @@ def describe(build: Build, variant: Variant) -> Details:
 
 
 def _error_notes(build: Build) -> list[str]:
-    errors = [error for error in build.errors if not _ABOUT_THE_TIMING_CACHE.search(error)]
+    errors = [error for error in build.errors if not ABOUT_THE_TIMING_CACHE.search(error)]
     if not errors:
         return []
     return [f"the engine was built, but the builder logged {counted(len(errors), 'error')}: {short(errors[0], 160)}"]

@@ -14,12 +14,12 @@ _CURES = {
         "TensorRT 10.3 fails so when it calibrates some YOLO heads (NVIDIA/TensorRT#4797); write "
         'build.int8_route = "qdq", cut the head off with model.outputs, or use TensorRT 10.7'
     ),
-    _NO_KERNEL + r"\{ForeignNode\[.*_(In|Out)putLayer": (
-        "TensorRT 8.5 has no kernel for a convolution inside an If; export the model with the convolution ahead of "
-        "the If, or with its condition fixed"
+    r"cuBLAS(Lt)? error \d+ querying": (
+        "TensorRT 8 needs cuBLAS for a transformer's layers, whatever its tactic sources; install that of its CUDA"
     ),
-    _NO_KERNEL + r"\{ForeignNode": (
-        f"if an If or a Loop holds a convolution, export the model with that outside it; else {_MORE_WORKSPACE}"
+    _NO_KERNEL + r"\{ForeignNode\[.*(_(In|Out)putLayer|No conv tactic found)": (
+        "the builder has no kernel for a convolution inside an If or a Loop; export the model with the convolution "
+        "ahead of the If, or with its condition fixed"
     ),
     _NO_KERNEL: f"{_MORE_WORKSPACE}; if the node is quantised, name it in build.keep_fp16",
     r"OutOfMemory|out of memory\)": "lower build.workspace_mb or the batch size, or free the board's memory",

@@ -40,7 +40,10 @@ _MATRIX = """\
 target = ["gpu"]                # also "dla0" and "dla1"
 {precision}
 sparsity = ["dense"]            # also "sparse": 2:4
-{batch}"""
+{batch}
+[build]
+int8_route = "qdq"              # every TensorRT then builds the int8 graph that is emulated, and does not calibrate
+"""
 _PRECISIONS = (
     'precision = ["fp32", "fp16"]    # also "int8", which wants real data to calibrate on; "tf32", "bf16", "fp8"'
 )

@@ -39,7 +39,7 @@ def _differences(precision: str, flags: list[str], options: Options, facts: Mode
         if flag != precision and not (flag == "fp16" and is_quantised):
             left[f"--{flag}"] = f"a variant has one precision, and this one's is {precision}"
     if "noTF32" in options and precision != "fp32":
-        left["--noTF32"] = f"the {precision} variant lets the layers that stay wide use TF32"
+        left["--noTF32"] = f"the {precision} variant lets wide layers use TF32, unless build.keep_fp32 names a product"
     if "calib" in options and (precision != "int8" or (facts and facts.quantised)):
         left["--calib"] = "trtexec calibrates only with --int8, and only a model without Q/DQ nodes"
     if is_quantised and "fp16" not in flags and not (facts and facts.exported_as == "fp16"):

@@ -92,6 +92,28 @@ def _explain(subject: Subject, accuracy: Accuracy, verdict: Verdict) -> None:
         verdict.details += subject.reproduce()[:1]
 
 
+def _limits_of_the_emulation(subject: Subject) -> list[str]:
+    """Where the suite's int8 engines will not be built from the graph that was emulated."""
+    live = subject.live
+    variant = subject.variant
+    if not (live and variant.target == "cpu" and variant.precision == "int8"):
+        return []
+    suite = subject.suite
+    notes = []
+    for real in (each for each in suite.variants if each.but(target="cpu") == variant):
+        build = suite.settings(suite.overrides(real, "cpu", None, None)).build
+        if build.engine:
+            continue
+        if real.dla_core is not None:
+            notes.append("the emulation predicts little of int8 on DLA, which quantises every tensor")
+        elif build.int8_route != "qdq" and not live.graphs.qdq_key:
+            notes.append(
+                "the emulation predicts little of int8 on TensorRT 8 and 10, which choose their own ranges and layers; "
+                'with build.int8_route = "qdq" they build what was emulated'
+            )
+    return list(dict.fromkeys(notes))
+
+
 def judge(subject: Subject) -> Verdict:
     source = subject.source
     precision = subject.variant.precision
@@ -121,7 +143,7 @@ def judge(subject: Subject) -> Verdict:
         verdict.advice.append(f"{precision} was {calibration}")
     if accuracy.random_input:
         verdict.advice.append("accuracy was checked on random input; real data (inputs.NAME.data) says more")
-    verdict.advice += accuracy.notes + source.remarks
+    verdict.advice += accuracy.notes + source.remarks + _limits_of_the_emulation(subject)
     if verdict.failed:
         if calibration:
             verdict.details.append((precision, calibration))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Iterator
 
 from ..checks.accuracy import judge_accuracy
+from ..checks.kernels import suspect_kernels
 from ..checks.verdict import Verdict, short
 from ..errors import JetsonError
 from ..files import shown
@@ -78,10 +79,15 @@ class _Inquiry:
         variant = self._source.variant
         within = f"emulated on the CPU, {self._precision} is within the limits on the same input: that points at"
         culprit = "a kernel of this TensorRT" if variant.dla_core is None else "DLA, or its compiler"
-        build = self._source.measurement.build
-        if not (build and build.route is Route.CALIBRATOR):
-            return [f"{within} {culprit}"]
-        return [f"{within} {culprit}, or at its calibration", f"to try ours: {self._tune(on_the_board=True)}"]
+        measurement = self._source.measurement
+        is_calibrated = measurement.build is not None and measurement.build.route is Route.CALIBRATOR
+        found = [f"{within} {culprit}, or at its calibration" if is_calibrated else f"{within} {culprit}"]
+        found += suspect_kernels(measurement.layers)
+        if is_calibrated and variant.dla_core is None:
+            found.append('to build the graph that was emulated, write under [build]: int8_route = "qdq"')
+        if is_calibrated:
+            found.append(f"to try our calibration on the engine: {self._tune(on_the_board=True)}")
+        return found
 
     def _cure(self, choice: Choice) -> list[str]:
         source = self._source

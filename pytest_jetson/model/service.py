@@ -17,6 +17,7 @@ from . import ends, factory, files, fitness, globs, graph, messages, overflows, 
 from .dequantise import quantised_as, quantised_nodes, strip_qdq
 from .discrete import discrete_outputs
 from .graph import QDQ
+from .grids import keep_grids_apart
 from .lower import lower
 from .normalise import normalise
 from .observe import Observer
@@ -147,6 +148,8 @@ def convert(request: messages.Convert) -> messages.GraphFacts:
             graph.raise_opset(model, 19)  # the first with fp16 scales
         unquantised = {*request.keep_fp32, *request.keep_fp16}
         quantised = quantise.quantise(model, precision, request.ranges, unquantised, request.for_dla)
+        if request.purpose is messages.Purpose.FLAGS:
+            keep_grids_apart(model, quantised)
     elif is_quantised:
         quantised = quantised_nodes(model)
     if is_lowered:

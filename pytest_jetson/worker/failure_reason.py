@@ -13,6 +13,8 @@ _ECHOES = re.compile(
     r"|(Building engine|Engine creation|Network And Config setup) failed|Failed to create engine"
     r"|Engine could not be created|Assertion \w*[eE]ngine != nullptr failed|terminate called|Aborted|core dumped"
 )
+# TensorRT 8.5 logs these two for every timing cache that it is given, and then uses the cache.
+ABOUT_THE_TIMING_CACHE = re.compile(r"myelinCache\.h::deserializeFromBuffer|The timing cache will not be used")
 _RECOVERABLE = re.compile(
     r"Skipping tactic|Tactic Device request|Requested amount of GPU memory|HybridGlobWriter|OutOfMemory"
 )
@@ -23,6 +25,8 @@ _UNTAGGED = re.compile(
     r"|^\[libprotobuf (ERROR|FATAL)|terminate called|\bAborted\b|^While parsing node"
     r"|double free|corrupted |^Could not open file"
 )
+_NO_KERNEL = "Could not find any implementation"
+_SKIPPED = re.compile(r"Skipping tactic .*?due to (?:exception )?(.{1,150})")
 _SOURCE_LINE = re.compile(r"^(?:\w+\.cpp:\d+: )?ERROR: \S+ In function (\w+):$")
 
 
@@ -42,6 +46,8 @@ class FailureReason:
     def __init__(self) -> None:
         self._errors: dict[_Weight, str] = {}
         self._node = ""
+        self._skipped = ""  # why the builder turned down the last kernel that it tried
+        self._why_no_kernel = ""
         self._heading: str | None = None  # an error whose substance follows on the next line
         self._is_in_node = False  # the parser prints the node that it failed on, line by line
         self._is_reason_fresh = False  # it was the message before this one
@@ -51,6 +57,9 @@ class FailureReason:
             self._is_in_node = "Begin node" in message and "End node" not in message
         if self._is_in_node:
             return
+        skipped = _SKIPPED.search(message)
+        if skipped:
+            self._skipped = skipped[1].strip()
         heading = self._heading
         self._heading = None
         is_fresh = self._is_reason_fresh
@@ -68,15 +77,21 @@ class FailureReason:
         node = _NODE.search(message)
         if node:
             self._node = f"node {node[1]} ({node[2]}): "
+        if ABOUT_THE_TIMING_CACHE.search(message):
+            return
         if _ECHOES.search(message) and not re.search("Segmentation fault|Bus error|Illegal instruction", message):
             self._errors.setdefault(_Weight.ECHO, message)
         elif _RECOVERABLE.search(message):
             self._errors.setdefault(_Weight.RECOVERABLE, message)
         elif _Weight.REASON not in self._errors:
             self._errors[_Weight.REASON] = self._node + message
+            if _NO_KERNEL in message and self._skipped:
+                self._why_no_kernel = f" The last kernel that it skipped: {self._skipped}"
             self._heading = message if message.endswith(":") else None
             self._is_reason_fresh = True
 
     @property
     def text(self) -> str | None:
-        return self._errors[max(self._errors)][:MOST_CHARACTERS] if self._errors else None
+        if not self._errors:
+            return None
+        return self._errors[max(self._errors)][:MOST_CHARACTERS] + self._why_no_kernel
