@@ -16,7 +16,14 @@ from boards import Board
 
 from conftest import REPOSITORY
 
-pytestmark = pytest.mark.skipif(not importlib.util.find_spec("tensorrt_rtx"), reason="needs the extra builder")
+# GitHub's runners have dropped Node 20, and actionlint does not know which versions of an action still need it.
+FIRST_ON_NODE_24 = {
+    "actions/checkout": 5,
+    "actions/setup-python": 6,
+    "actions/upload-artifact": 6,
+    "actions/download-artifact": 7,
+    "mamba-org/setup-micromamba": 3,
+}
 INSTALLS = re.compile(r"\bpip install\b|^sudo ")  # the steps that set a machine up
 HAND_WRITTEN = """
 import numpy as np
@@ -70,6 +77,15 @@ class Pipeline:
         return [self.job("nightly", MODULE=module, **board.environment)[0] for module, board in self.boards.items()]
 
 
+@pytest.mark.parametrize("path", ["docs/workflows/github.yml", ".github/workflows/ci.yml"])
+def test_every_action_runs_on_node_24(path):
+    jobs = yaml.safe_load((REPOSITORY / path).read_text())["jobs"].values()
+    used = [step["uses"].split("@v") for job in jobs for step in job["steps"] if "uses" in step]
+    assert used
+    assert [action for action, version in used if int(version) < FIRST_ON_NODE_24[action]] == []
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("tensorrt_rtx"), reason="needs the extra builder")
 @pytest.mark.parametrize("service", ["github", "gitlab"])
 def test_nightly_accept_and_pull_request(project, tmp_path, service):
     project.suite("[budget]\nmedian_ms = 50", model=models.relu())

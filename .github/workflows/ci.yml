@@ -22,7 +22,7 @@ jobs:
             3.8
             3.12
             3.11
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
       # The tests hide CPU cores in a user namespace, which Ubuntu 24.04 forbids by default.
       - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

@@ -35,6 +35,7 @@ jobs:
   # Never for pull requests: their code would run on your boards. A pull request can edit this file, though,
   # so keep the repository private, or put the runners in a group that only this workflow on main may use.
   # Each board needs python3-venv, git-lfs, the groups video and render, and a NOPASSWD rule for jetson_clocks.
+  # Its runner must be 2.327.1 or later, since these actions run on Node 24.
   nightly:
     if: github.event_name != 'pull_request'
     strategy:
@@ -56,7 +57,7 @@ jobs:
           --jetson-mode=live --jetson-strict --jetson-heavy --jetson-out="$RUN"
           --jetson-report="$RUN/report.html" --junitxml="$RUN/junit.xml"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: run-${{ matrix.module }}
           path: runs/
@@ -70,14 +71,14 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           pattern: run-*
           path: runs
           merge-multiple: true
       - run: pip install -U pip && pip install -r requirements.txt
       - run: pytest-jetson report runs/* --out fleet.html --out fleet.md && cat fleet.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: fleet
           path: fleet.html
@@ -94,7 +95,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           pattern: run-*
           path: runs
