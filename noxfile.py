@@ -70,6 +70,12 @@ def bindings(session):
     session.run("python", "tests/bindings.py", session.create_tmp())
 
 
+@nox.session(python="3.8", venv_backend="venv")
+def bindings_jetpack5(session):
+    """The same for TensorRT 8.4 and 8.5, whose wheels are too large for CI's time."""
+    session.run("python", "tests/bindings.py", session.create_tmp(), "--jetpack5")
+
+
 @nox.session(python="3.12")
 def tests(session):
     """JetPack 7's Python, with the newest versions that the `test` extra allows."""

@@ -1,6 +1,6 @@
-"""Holds the backend and the stand-in to NVIDIA's real Python bindings: `nox -s bindings`.
+"""Holds the backend and the stand-in to NVIDIA's real Python bindings: `nox -s bindings bindings_jetpack5`.
 
-    python tests/bindings.py FOLDER
+    python tests/bindings.py FOLDER [--jetpack5]
 
 The stand-in refuses whatever it does not define, and the tests run the backend on it. So it is enough to
 show that each of its names, enum members and signatures is real, and that it defines all that the backend names.
@@ -15,6 +15,8 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
+import zipfile
 from pathlib import Path
 
 TESTS = Path(__file__).parent
@@ -24,6 +26,8 @@ WHEELS = {
     "10.16.1.11": "tensorrt-cu12-bindings",
     "11.4.0.106": "tensorrt-cu13-bindings",
 }
+# These hold all of TensorRT, 1.3 GB together, and exist for Python 3.10 at most.
+JETPACK_5_WHEELS = {"8.4.1.5": "nvidia-tensorrt", "8.5.2.2": "tensorrt"}
 # The backend chooses its path by whether these exist, so the stand-in must also lack them where the real one does.
 PROBED = [
     "BuilderFlag.FP16",
@@ -39,9 +43,22 @@ PROBED = [
 ]
 
 
-def install(version, folder):
-    options = ["--quiet", "--no-deps", "--only-binary=:all:", "--upgrade", f"--target={folder}"]
-    subprocess.run([sys.executable, "-m", "pip", "install", *options, f"{WHEELS[version]}=={version}"], check=True)
+def unpack(requirement, package):
+    """The wheel's Python files and its extension module. Any library of TensorRT itself is left out."""
+    with tempfile.TemporaryDirectory() as downloads:
+        options = ["--quiet", "--no-deps", "--only-binary=:all:", f"--dest={downloads}"]
+        subprocess.run([sys.executable, "-m", "pip", "download", *options, requirement], check=True)
+        (path,) = Path(downloads).glob("*.whl")
+        with zipfile.ZipFile(path) as wheel:
+            for name in wheel.namelist():
+                if name.endswith((".py", "/tensorrt.so")):
+                    target = package / name.partition("/")[2]
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    target.write_bytes(wheel.read(name))
+
+
+def install(requirement, folder):
+    unpack(requirement, folder / "tensorrt_bindings")  # up to 8.5 the package has the stand-in's name
     module = folder / "tensorrt_bindings" / "tensorrt.so"
     elf = subprocess.check_output(["readelf", "--wide", "--dynamic", "--dyn-syms", module], text=True)
     wanted = {name for name in re.findall(r"GLOBAL +DEFAULT +UND (\w+)\n", elf) if "Py" not in name[:3]}
@@ -122,12 +139,12 @@ def compare():
     print(json.dumps({"problems": problems, "offered": offered}))
 
 
-def main(root):
+def main(root, wheels):
     unseen, failed = set.union(*named_by_backend()), 0
     total = len(unseen)
-    for version in WHEELS:
+    for version, name in wheels.items():
         folder = root / version
-        install(version, folder)
+        install(f"{name}=={version}", folder)
         (folder / "simulation.json").write_text(json.dumps({"tensorrt": version, "dla_cores": 0}))
         paths = {"LD_LIBRARY_PATH": str(folder), "PYTHONPATH": f"{folder}:{TESTS / 'simulator'}"}
         environment = {**os.environ, **paths, "PYTEST_JETSON_SYSROOT": str(folder)}
@@ -135,9 +152,12 @@ def main(root):
         unseen -= set(found["offered"])
         failed += len(found["problems"])
         print(f"{version}: {len(found['offered'])} of the backend's {total} names", *found["problems"], sep="\n  ")
-    print(f"in no generation: {sorted(unseen)}")
-    return bool(failed or unseen)
+    print(f"in none of these: {sorted(unseen)}")
+    # The backend also names what came after JetPack 5.
+    return bool(failed or (unseen and wheels is WHEELS))
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]).absolute()) if sys.argv[1:] else compare())
+    if sys.argv[1:]:
+        sys.exit(main(Path(sys.argv[1]).absolute(), JETPACK_5_WHEELS if "--jetpack5" in sys.argv else WHEELS))
+    compare()
