@@ -84,11 +84,13 @@ class Board:
         major, revision = l4t.split(".", 1)
         self.write("/etc/nv_tegra_release", f"# R{major} (release), REVISION: {revision}, GCID: 1, BOARD: generic\n")
         nvmap = "NvMapMemUsed:  0 kB\n" if major == "35" else ""
-        self.write("/proc/meminfo", f"MemTotal: 64349376 kB\nMemAvailable: 60000000 kB\n{nvmap}")
+        self.write("/proc/meminfo", f"MemTotal: 64349376 kB\nMemAvailable: 60000000 kB\nCached: 60000000 kB\n{nvmap}")
         self.simulate(tensorrt=tensorrt, cuda=cuda)
 
     def install_trtexec(self, factor=1):
-        self.write("/usr/src/tensorrt/bin/trtexec", _TRTEXEC.format(python=sys.executable, factor=factor)).chmod(0o755)
+        program = self.write("/usr/src/tensorrt/bin/trtexec", _TRTEXEC.format(python=sys.executable, factor=factor))
+        program.chmod(0o755)
+        return program
 
     def set_mode(self, name):
         self.write("/var/lib/nvpmodel/status", f"pmode:{MODES.index(name):04}")

@@ -11,8 +11,10 @@ import time
 
 import numpy as np
 import onnx
+import remarks
 import simulation
-from fusion import MYELIN, Fusion
+from fusion import Fusion
+from jetpack5 import JetPack5Fusion
 from simulation import SETTINGS
 
 from pytest_jetson.model import files, graph, lower, quantise, sparsity, work
@@ -36,15 +38,25 @@ def misbehave(log, flags):
         return
     if fault == "checkLinks":
         raise BuildError("[checkSanity.cpp::checkLinks::218] Error Code 2: Internal Error (Assertion failed.)")
-    log(1, "Error Code 10: Internal Error (Could not find any implementation for node conv0.)")
+    remarks.on_missing_kernel(log, "conv0")
     if fault == "hang":
         time.sleep(600)
     if fault in ("SIGSEGV", "SIGKILL"):
         os.kill(os.getpid(), getattr(signal, fault))
-    raise BuildError("Error Code 2: Internal Error (Assertion engine != nullptr failed.)")
+    raise BuildError(remarks.NO_ENGINE)
 
 
-def _ranges(model, calibrator, read_batch, header):
+def _refuse_convolutions_in_branches(model, log):
+    """Myelin takes a whole If, and on JetPack 5 it finds no kernel for a convolution."""
+    for node in graph.nodes(model.graph):
+        inside = [child for branch in graph.subgraphs(node) for child in graph.nodes(branch)]
+        if node.op_type == "If" and any(child.op_type == "Conv" for child in inside):
+            log(2, "Skipping tactic 0x0000000000000000 due to exception No conv tactic found")
+            remarks.on_missing_kernel(log, f"{{ForeignNode[{node.input[0]}...{node.name}_OutputLayer]}}")
+            raise BuildError(remarks.NO_ENGINE)
+
+
+def _ranges(model, log, calibrator, read_batch, header):
     cache = calibrator.read_calibration_cache()
     if cache and bytes(cache).split(b"\n")[0].split(b"-")[-1] == header.split("-")[-1].encode():
         rows = [line.rsplit(": ", 1) for line in bytes(cache).decode().splitlines()[1:]]
@@ -55,6 +67,7 @@ def _ranges(model, calibrator, read_batch, header):
     simulation.record(
         "calibration", batches=len(batches), header=header, peak=max(float(a.max()) for a in batches[0].values())
     )
+    remarks.on_calibration(log, len(batches), header)
     ranges = quantise.calibrate(model, lambda: iter(batches), "minmax")
     ranges = {name: peak * SETTINGS.get("calibrator_clips_to", 1) for name, peak in ranges.items()}
     rows = "".join(f"{name}: {struct.pack('>f', peak / 127).hex()}\n" for name, peak in ranges.items())
@@ -62,7 +75,7 @@ def _ranges(model, calibrator, read_batch, header):
     return ranges
 
 
-def _left_in_fp32(model, flags, for_dla):
+def _left_in_fp32(model, flags, for_dla, for_myelin):
     """Flags only permit. Small products stay fp32, with the cheap layers that only they feed."""
     sizes = work.work(model)
     varying = graph.varying(model.graph)
@@ -74,23 +87,23 @@ def _left_in_fp32(model, flags, for_dla):
         if sizes[node.name]:
             stays = sizes[node.name] < _WORTH_NARROWING or ("BF16" in flags and node.op_type.startswith("Conv"))
         else:
-            stays = node.op_type not in MYELIN and varying.intersection(node.input) <= wide_tensors
+            stays = node.op_type not in for_myelin and varying.intersection(node.input) <= wide_tensors
         if stays:
             left.add(node.name)
             wide_tensors.update(node.output)
     return left
 
 
-def _apply_flags(model, flags, keep, calibrate, for_dla):
+def _apply_flags(model, flags, keep, calibrate, for_dla, for_myelin):
     """Weak typing. Returns each node's precision."""
     quantised = set()
-    wide = {*keep.fp32, *_left_in_fp32(model, flags, for_dla)}
+    wide = {*keep.fp32, *_left_in_fp32(model, flags, for_dla, for_myelin)}
     if any(node.op_type == "DequantizeLinear" for node in model.graph.node):
         if "INT8" not in flags:
             raise BuildError("Int8 precision has been set for a layer or layer output, but int8 is not configured")
         quantised = {name for name, kind in _typed(model).items() if kind == "Int8"}
     elif "INT8" in flags:
-        ranges = _ranges(model, *calibrate)
+        ranges = calibrate()
         unquantised = wide.union(keep.fp16)
         if not SETTINGS.get("no_int8_kernels"):
             quantised = quantise.quantise(model, "int8", ranges, unquantised) | (for_dla - unquantised)
@@ -116,19 +129,15 @@ def _typed(model):
     return {node.name: names.get(types.get(node.input[0]), "Float") for node in model.graph.node if node.input}
 
 
-def _report_sparsity(log, version, eligible, chosen):
-    if SETTINGS.get("silent_on_sparsity"):
-        return
-    if version < (10,):
-        log(3, f"(Sparsity) Layers eligible for sparse math: {', '.join(eligible)}")
-        log(3, f"(Sparsity) TRT inference plan picked sparse implementation for layers: {', '.join(chosen)}")
-    elif version[:2] == (10, 3):  # it counts the chosen layers into the wrong figure
-        found = len(eligible) + len(chosen)
-        log(3, f"(Sparsity) Found {found} layer(s) eligible to use sparse tactics: {', '.join(eligible)}")
-        log(3, "(Sparsity) Chose 0 layer(s) using sparse tactics:" + "".join(f", {name}" for name in chosen))
-    else:
-        log(4, f"(Sparsity) Found {len(eligible)} layer(s) eligible to use sparse tactics: {', '.join(eligible)}")
-        log(4, f"(Sparsity) Chose {len(chosen)} layer(s) using sparse tactics: {', '.join(chosen)}")
+def _report_sparsity(log, version, layers, eligible, chosen):
+    """No log shows what DLA's compiler chose. On JetPack 5 the lines name whole layers, with all that was fused."""
+    names = {}
+    for layer in layers:
+        is_named_whole = version < (8, 6) and layer["type"] != "Myelin"
+        if layer["type"] != "DLA":
+            names.update({node: layer["name"] if is_named_whole else node for node in layer["nodes"]})
+    lists = ([names[node] for node in nodes if node in names] for nodes in (eligible, chosen))
+    remarks.on_sparsity(log, version, *lists)
 
 
 def _stored(model):
@@ -141,11 +150,25 @@ def _stored(model):
 
 
 def compile_plan(model, version, flags, typed, dla, keep, calibrate, log):
-    nodes = [onnx.NodeProto.FromString(n.SerializeToString()) for n in model.graph.node if n.op_type not in _GLUE]
+    is_jetpack_5 = version < (8, 6)
+    fusion = JetPack5Fusion if is_jetpack_5 else Fusion
+    reports_sparsity = "SPARSE_WEIGHTS" in flags and not SETTINGS.get("silent_on_sparsity")
+
+    def ranges():
+        if reports_sparsity and is_jetpack_5:  # of the fp32 engine that it calibrates with
+            remarks.on_sparsity(log, version, [], [])
+        return _ranges(model, log, *calibrate)
+
+    if is_jetpack_5:
+        _refuse_convolutions_in_branches(model, log)
+    if is_jetpack_5 and "FP16" in flags:
+        remarks.on_fp16_weights(log, model)
+    every_node = [onnx.NodeProto.FromString(node.SerializeToString()) for node in model.graph.node]
+    nodes = [node for node in every_node if node.op_type not in _GLUE]
     has_qdq = any(node.op_type == "DequantizeLinear" for node in model.graph.node)
     eligible = [w.node for w in sparsity.eligible(model, []) if w.is_sparse()] if "SPARSE_WEIGHTS" in flags else []
     for_dla = {node.name for node in nodes if dla and node.op_type not in SETTINGS.get("not_on_dla", ())}
-    kinds = _typed(model) if typed else _apply_flags(model, flags, keep, calibrate, for_dla)
+    kinds = _typed(model) if typed else _apply_flags(model, flags, keep, ranges, for_dla, fusion.for_myelin)
     on_dla = set()
     for node in nodes if dla else ():
         narrow = kinds.get(node.name) in ("Half", "Int8") and (typed or not has_qdq)
@@ -165,13 +188,12 @@ def compile_plan(model, version, flags, typed, dla, keep, calibrate, log):
                 ),
             )
     chosen = [name for name in eligible if kinds.get(name) in ("Half", "Int8") and not SETTINGS.get("dense_is_faster")]
-    if "SPARSE_WEIGHTS" in flags:  # no log shows what DLA's compiler chose
-        _report_sparsity(
-            log, version, *([name for name in names if name not in on_dla] for names in (eligible, chosen))
-        )
     unlucky = 0.1 if simulation.count("build") in SETTINGS.get("unlucky_builds", ()) else 0
     model.ir_version = min(model.ir_version, 10)
-    layers = Fusion(version, kinds, on_dla, chosen, unlucky).layers(nodes)
+    allows_tf32 = "TF32" in flags and SETTINGS["capability"][0] >= 8
+    layers = fusion(version, every_node, kinds, on_dla, chosen, unlucky, allows_tf32).layers(nodes)
+    if reports_sparsity:
+        _report_sparsity(log, version, layers, eligible, chosen)
     return {"layers": layers, **_stored(model), "flags": sorted(flags)}
 
 

@@ -48,7 +48,7 @@ class Execution:
         self.runtime, self.runs, self.computed = None, 0, 0
         self.alone_ms = sum(layer["ms"] for layer in plan["layers"])
         self.host, self.host_pace = random.Random(0), 1
-        self.has_detailed_markers = False
+        self.has_detailed_markers = plan["detailed"]
         self.last_used_ms = None
         simulation.hold_for_the_gpu(CONTEXT_KB)
 
@@ -142,9 +142,8 @@ class Execution:
             self.host = random.Random(simulation.count("host"))
             self.host_pace = 1 + self.host.uniform(-jitter, jitter)
         markers_ms = SETTINGS.get("marker_ms", 0) if self.has_detailed_markers else 0
-        return markers_ms + SETTINGS.get("enqueue_ms", 0.005) * self.host_pace * (
-            1 + self.host.uniform(-jitter, jitter)
-        )
+        pace = self.host_pace * (1 + self.host.uniform(-jitter, jitter))
+        return markers_ms + SETTINGS.get("enqueue_ms", 0.005) * pace
 
     def enqueue(self, handle, profiler):
         """Returns the error to log, if any."""

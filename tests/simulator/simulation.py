@@ -10,7 +10,6 @@ from pathlib import Path
 
 ROOT = Path(os.environ["PYTEST_JETSON_SYSROOT"])
 SETTINGS = json.loads((ROOT / "simulation.json").read_text())
-IDLE_AVAILABLE_KB = 60_000_000
 
 
 def record(event, **facts):
@@ -47,17 +46,18 @@ def throttle(factor):
 def hold_for_the_gpu(kb):
     """A Jetson's driver counts it in /proc/meminfo, and in no process's own figures.
 
-    From JetPack 6 on it shows only as less available memory, and not at all while the driver's pool is full. That
-    pool holds an eighth of the RAM.
+    From JetPack 6 on it shows only as less available memory, and only as far as it exceeds `pool_kb`, the pages that
+    the driver kept from earlier processes. Available memory is the page cache, less what the GPU took.
     """
     path = ROOT / "proc/meminfo"
     if not path.exists():
         return
     before = path.read_text()
-    sizes = {name: int(size) for name, size in re.findall(r"(\w+): +(\d+)", before)}
+    cached = re.search(r"(?m)^Cached: +(\d+)", before)
     after = re.sub(r"(NvMapMemUsed: +)\d+", rf"\g<1>{kb}", before)
-    if "MemAvailable" in sizes and sizes["MemTotal"] - sizes["MemAvailable"] < sizes["MemTotal"] / 8:
-        after = re.sub(r"(MemAvailable: +)\d+", rf"\g<1>{IDLE_AVAILABLE_KB - kb}", after)
+    if cached:
+        taken_kb = max(kb - SETTINGS.get("pool_kb", 0), 0)
+        after = re.sub(r"(MemAvailable: +)\d+", rf"\g<1>{int(cached[1]) - taken_kb}", after)
     if after != before:
         partial = path.with_name(f"meminfo.{os.getpid()}.{threading.get_ident()}")
         partial.write_text(after)

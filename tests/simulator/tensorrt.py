@@ -17,6 +17,7 @@ if _SETTINGS.get("import_error"):
 __version__ = _SETTINGS["tensorrt"]
 _V = tuple(int(part) for part in __version__.split("."))
 _WEAK, _BY_NAME, _BY_INDEX = _V < (11,), _V >= (8, 5), _V < (10,)
+_NUMBER = _V[0] * (1000 if _V < (10,) else 10000) + _V[1] * 100 + _V[2]
 
 
 def _enum(name, *members):
@@ -202,8 +203,10 @@ class OnnxParser(_Strict):
         import compiler
         import onnx
         import parsing
+        import remarks
 
         network, graph = self._network, onnx.load(_typed(model, str))
+        remarks.on_parsing(_log, graph, model, _V)
         self._errors = parsing.errors(graph, _V, _log)
         self._errors += (
             [] if network._explicit else ["This version of the ONNX parser only supports an explicit batch dimension."]
@@ -217,6 +220,11 @@ class OnnxParser(_Strict):
 
     def get_error(self, index):
         return self._errors[index]
+
+    def supports_operator(self, op_name):
+        import parsing
+
+        return parsing.is_listed(_typed(op_name, str), _V)
 
 
 class IOptimizationProfile(_Strict):
@@ -306,6 +314,7 @@ class Builder(_Strict):
 
     def build_serialized_network(self, network, config):
         import compiler
+        import remarks
 
         flags, dla = config._flags, config.default_device_type == DeviceType.DLA and self.num_DLA_cores > 0
         obeyed = "OBEY_PRECISION_CONSTRAINTS" in flags
@@ -324,12 +333,12 @@ class Builder(_Strict):
         facts["level"] = getattr(config, "builder_optimization_level", None)
         facts["io"] = [io["dtype"] for io in network._io]
         _simulation.record("build", **facts, workspace=config._workspace, profile=config._profile, timing_cache=warm)
+        remarks.on_timing_cache(_log, _V, bool(config._cache), warm)
         if any(-1 in io["shape"] and io["name"] not in config._profile for io in network._io if io["input"]):
             return _fail("Network has dynamic or shape inputs, but no optimization profile has been defined.")
         if _V < (10,) and not config._has_profile and any(-1 in io["shape"] for io in network._io):
-            return _fail(
-                "Profile kOPT values are not self-consistent. Assertion profile != nullptr failed. need profile"
-            )
+            remarks.on_missing_profile(_log)
+            return _fail(remarks.NO_ENGINE)
         if any(layer.name in keep and layer.type == LayerType.DEQUANTIZE for layer in network._layers):
             return _fail("IDequantizeLayer only supports int8 precision.")
         if network._typed and flags & {"FP16", "BF16", "INT8"}:
@@ -337,7 +346,7 @@ class Builder(_Strict):
         if any("computed_as" in io for io in network._io) and "FP16" not in flags:
             return _fail("fp16 precision has been set for a layer or layer output, but fp16 is not configured")
         calibrator = getattr(config, "int8_calibrator", None)
-        header = calibrator and f"TRT-{''.join(map(str, _V[:3]))}-{_typed(calibrator, _Interface)._algorithm}"
+        header = calibrator and f"TRT-{_NUMBER}-{_typed(calibrator, _Interface)._algorithm}"
         if dla and calibrator and "Entropy" not in header:
             return _fail("DLA requires IInt8EntropyCalibrator2.")
         try:
@@ -412,21 +421,30 @@ class EngineInspector(_Strict):
     def __init__(self, plan):
         self._plan = plan
 
+    def _tensors(self, kind):
+        is_dynamic = any(low != high for low, _, high in self._plan["profile"].values())
+        if is_dynamic and _V < (8, 6):  # even with a context
+            return [{"Format/Datatype": "N/A due to dynamic shapes"}]
+        prose = {"Half": "Channel major FP16 format", "Float": "Row major linear FP32", "Int8": "Row major Int8 format"}
+        return [{"Format/Datatype" if _WEAK else "Datatype": prose.get(kind, kind) if _BY_INDEX else kind}]
+
+    def _entry(self, layer):
+        entry = {"Name": layer["name"], "LayerType": layer["type"], "Inputs": self._tensors(layer["kind"])}
+        entry["Outputs"] = self._tensors(layer.get("output_kind", layer["kind"]))
+        if layer["type"].endswith("Convolution"):
+            entry["Weights"] = {"Type": layer["kind"]}
+        if layer["tactic"]:
+            entry["TacticName"] = layer["tactic"]
+        entry["TacticValue"] = "0x0000000000000000"
+        if _V >= (8, 6):
+            entry["Metadata"] = "\x1e".join(f"[ONNX Layer: {name}]" for name in layer["nodes"])
+        return entry
+
     def get_engine_information(self, format):
-        key = "Format/Datatype" if _WEAK else "Datatype"
-        prose = (
-            {"Half": "Channel major FP16 format", "Float": "Row major linear FP32", "Int8": "Row major Int8 format"}
-            if _BY_INDEX
-            else {}
-        )
-
-        def entry(layer):
-            tensors = [{key: prose.get(layer["kind"], layer["kind"])}]
-            metadata = "\x1e".join(f"[ONNX Layer: {name}]" for name in layer["nodes"]) if _V >= (8, 6) else ""
-            facts = {"LayerType": layer["type"], "Inputs": tensors, "Outputs": tensors, "TacticName": layer["tactic"]}
-            return {"Name": layer["name"], **facts, "Metadata": metadata} if self._plan["detailed"] else layer["name"]
-
-        return json.dumps({"Layers": [entry(layer) for layer in self._plan["layers"]]})
+        layers = self._plan["layers"]
+        if not self._plan["detailed"]:
+            return json.dumps({"Layers": [layer["name"] for layer in layers]})
+        return json.dumps({"Layers": [self._entry(layer) for layer in layers]})
 
 
 class ICudaEngine(_Strict):
@@ -505,7 +523,8 @@ class IExecutionContext(_Strict):
         return True
 
     def _enqueue(self, stream):
-        self._execution.has_detailed_markers = getattr(self, "nvtx_verbosity", None) == ProfilingVerbosity.DETAILED
+        if _BY_NAME:
+            self._execution.has_detailed_markers = self.nvtx_verbosity == ProfilingVerbosity.DETAILED
         problem = self._execution.enqueue(stream, self.profiler and _typed(self.profiler, IProfiler))
         return _fail(problem, False) if problem else True
 
