@@ -31,10 +31,11 @@ def _figure(measurement: Measurement, bound: Bound) -> float | None:
 
 
 def only_a_floor(ram_mb: float, key: Key) -> Verdict:
-    """For a limit on memory that holds for what was seen, on a board that hid the GPU's share."""
+    """For a limit on memory that holds for what was seen, on a machine that hid the GPU's share."""
     headline = (
-        f"{key[-1]} is at least {ram_mb:.4g}, but the board did not show the GPU's share: from JetPack 6 on, its driver "
-        "reuses pages that no figure counts; budget.memory_mb limits what an engine itself needs"
+        f"{key[-1]} cannot be checked: at least {ram_mb:.4g} MB were taken, but the GPU's share did not show in full, "
+        "since the driver reused pages that no figure counts or another program freed memory; "
+        "budget.memory_mb limits what an engine itself needs"
     )
     return Verdict(Outcome.UNCHECKED, headline, key)
 

@@ -143,6 +143,15 @@ def _figure(course: Course) -> str:
     return f"{sum(each.missed for each in timed)} of {sum(each.count for each in timed)} frames missed"
 
 
+def _known_peaks(course: Course) -> Iterator[str]:
+    for key, (figure, unit, _) in _PEAKS.items():
+        value = getattr(course, figure)
+        if value is None:
+            continue
+        is_floor = key == "max_ram_mb" and course.is_ram_a_floor
+        yield f"at least {value:.4g} {unit}" if is_floor else f"{value:.4g} {unit}"
+
+
 def judge_workload(spec: Workload, course: Course) -> Verdict:
     if course.is_whole:
         verdict = _limits(spec, course)
@@ -162,8 +171,7 @@ def judge_workload(spec: Workload, course: Course) -> Verdict:
         told = [(name, _told(frames, member)) for name, frames in phases(member, course).items()]
         verdict.details += [("member", pace(member)), *told]
         summary += [f"{member.label} {name}: {text}" for name, text in told]
-    peaks = [(getattr(course, figure), unit) for figure, unit, _ in _PEAKS.values()]
-    known = [f"{value:.4g} {unit}" for value, unit in peaks if value is not None]
+    known = list(_known_peaks(course))
     if known:
         verdict.details.append(("peaks", ", ".join(known)))
     verdict.details += [("note", note) for note in notes]

@@ -212,8 +212,10 @@ class LiveSource(Source):
     def _add_round(self, timing: Timing) -> None:
         take = functools.partial(self.engine.time_round, len(timing.rounds))
         timed, dropped = undisturbed(take, lambda taken: [taken.round], self.context.progress)
-        if self.follow(timed.state):
+        if self.follow(timed.state) and timing.rounds:
             timing.rounds.clear()
+            self._add_round(timing)  # a first round anew, since the layers' times are of the state before
+            return
         timing.method = timed.method
         timing.retaken += dropped
         timing.rounds.append(timed.round)

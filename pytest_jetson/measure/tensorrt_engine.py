@@ -138,8 +138,8 @@ class TensorRTEngine(Engine):
             return False
         if graph is None:
             return True
-        given = self.graphs.given
-        if not self.graphs.kept_fp32(given, given.facts.kept_by_exporter).has_products:
+        named = self.graphs.given if self._is_strongly_typed else graph  # the graph whose nodes keep_fp32 names
+        if not self.graphs.kept_fp32(named, named.facts.kept_by_exporter).has_products:
             return True
         if self.variant.precision == "tf32":
             self.notes.append("TF32 is one switch for a whole engine, so with a product in keep_fp32 no layer uses it")

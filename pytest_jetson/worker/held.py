@@ -8,7 +8,7 @@ from .cuda import Stream
 from .kernels import Kernels
 
 LEAST_SAMPLES = 4
-MOST_SAMPLES = 100  # a round keeps only their quartiles
+MOST_SAMPLES = 100  # a round keeps only nine of them
 _HOLD_IN_ENQUEUES = 2
 _HOLD_EXTRA_MS = 0.2
 _MISSES_PER_SAMPLE = 3  # an enqueue that merely jitters outlasts its hold a few times in a hundred

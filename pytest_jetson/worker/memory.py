@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .cuda import Cuda
 
 MB = 1 << 20
+_DRIFT_BYTES = 16 * MB  # a quiet system's figures move by less than this, and a CUDA context takes more
 
 
 def _figures(content: str | None) -> dict[str, int]:
@@ -61,18 +62,26 @@ class Gauge:
             return now["NvMapMemUsed"] - before["NvMapMemUsed"]
         if "MemAvailable" in before and "MemAvailable" in now:
             grown = own.get("RssAnon", 0) - self._own_before.get("RssAnon", 0)
-            taken = before["MemAvailable"] - now["MemAvailable"] - grown
-            # The driver hands out pages from a pool of its own first, which this figure does not count.
-            if taken < self.least_gpu_bytes:
-                self.is_blind = True
-            return taken
+            return before["MemAvailable"] - now["MemAvailable"] - grown
         return None
+
+    def _misses_some(self, gpu_bytes: int) -> bool:
+        """Whether a reading is too low to be true.
+
+        A Jetson's driver hands out pages from a pool of its own first, and MemAvailable does not count those. On any
+        machine, memory that another program frees is taken off ours.
+        """
+        if self._cuda and self._is_jetson:
+            return gpu_bytes < self.least_gpu_bytes + _DRIFT_BYTES
+        return gpu_bytes < 0  # CUDA's context came before the first reading, and may have had room for a small engine
 
     def read_mb(self) -> float | None:
         own = _own()
         gpu = self._gpu_bytes(own)
         if gpu is None or "VmRSS" not in own:
             return None
+        if self._misses_some(gpu):
+            self.is_blind = True
         gpu = max(gpu, self.least_gpu_bytes)
         held_mb = round((own["VmRSS"] + gpu) / MB, 1)
         # The process was at its largest while it still held an engine's file, and the GPU its weights already.

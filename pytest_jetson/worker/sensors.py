@@ -27,6 +27,8 @@ _GLANCE_SAMPLES = 8
 _LOAD_SAMPLES = 5
 _LOAD_INTERVAL_S = 0.01
 _LOAD_MEMORY_S = 0.3  # the driver averages 17 samples of 16.7 ms
+_LOAD_WAITS = 5
+_LOAD_STILL_FALLING = 0.8  # of the reading before
 _THROTTLES = re.compile(r"cpufreq|devfreq|throttle-alert|(cpu|gpu)-balanced")
 
 
@@ -85,12 +87,18 @@ def idle_load() -> float | None:
     """The board's figure for the GPU's load, while we leave it idle.
 
     The figure is a moving average, so at first it may still show the job that had the hardware before us.
+    It is read again until it has stopped falling.
     """
     load = _scaled_load()
-    if not load:
-        return load
-    time.sleep(_LOAD_MEMORY_S)
-    return _scaled_load()
+    for _ in range(_LOAD_WAITS):
+        if not load:
+            break
+        earlier = load
+        time.sleep(_LOAD_MEMORY_S)
+        load = _scaled_load()
+        if load and load > earlier * _LOAD_STILL_FALLING:
+            break
+    return load
 
 
 def _scaled_load() -> float | None:

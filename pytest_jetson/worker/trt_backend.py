@@ -27,6 +27,15 @@ from .trt_run import TrtEngine, read_plan
 _TRTEXEC_PLACES = ("/usr/src/tensorrt/bin/trtexec", "/opt/tensorrt/bin/trtexec", "/usr/bin/trtexec")
 
 
+def find_trtexec() -> str | None:
+    """In a container the sysroot is the host's, whose trtexec may be of another TensorRT, so that comes last."""
+    for place in ("trtexec", *_TRTEXEC_PLACES, *map(rooted, _TRTEXEC_PLACES)):
+        program = shutil.which(place)
+        if program:
+            return program
+    return None
+
+
 class TrtBackend:
     def __init__(self, cache: Cache) -> None:
         self.cache = cache
@@ -117,9 +126,7 @@ class TrtBackend:
 
     def trtexec(self, job: Job) -> str:
         """What the board's own trtexec prints for the same engine, which must be static and without plugins."""
-        # In a container the sysroot is the host's, whose trtexec may be of another TensorRT.
-        places = ["trtexec", *_TRTEXEC_PLACES, *map(rooted, _TRTEXEC_PLACES)]
-        program = next(filter(None, map(shutil.which, places)), None)
+        program = find_trtexec()
         if not program:
             raise WorkerError("trtexec is not installed; run: sudo apt install libnvinfer-bin")
         options = ["--noDataTransfers", "--useSpinWait"] if self.api.weakly_typed else ["--noCudaGraph"]
