@@ -43,9 +43,9 @@ def test_each_generation_gets_each_precision_its_own_way(project, board, version
     assert session.status == 0
     fp32, fp16, *bf16 = board.events("build")
     assert (fp32["flags"], fp32["workspace"]) == ([], 64 << 20)
-    assert [(build["flags"], build["typed"]) for build in bf16] == [(["TF32"], True)] * (major >= 10)
-    weak = (["FP16", "OBEY_PRECISION_CONSTRAINTS", "TF32"], ["conv1"], False)
-    assert (fp16["flags"], fp16["keep"], fp16["typed"]) == (weak if major < 11 else (["TF32"], [], True))
+    assert [(build["flags"], build["typed"]) for build in bf16] == [([], True)] * (major >= 10)
+    weak = (["FP16", "OBEY_PRECISION_CONSTRAINTS"], ["conv1"], False)  # without TF32, as a convolution is kept
+    assert (fp16["flags"], fp16["keep"], fp16["typed"]) == (weak if major < 11 else ([], [], True))
 
 
 @pytest.mark.parametrize("version", ["8.4.1.5", "10.3.0"])
@@ -60,6 +60,7 @@ def test_one_dynamic_engine_serves_every_shape_and_int64_inputs(project, board, 
 
 @pytest.mark.parametrize("version", ["8.5.2.2", "10.3.0"])
 def test_outputs_whose_shape_depends_on_the_data(project, board, version):
+    """8.5 stops at "need profile" unless it is given one, though every input is static."""
     board.install(version)
     project.suite(precision="fp32", model=models.nms(), latency="cuda_graph = true")
     session = project.run("--jetson-out=run")

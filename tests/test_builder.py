@@ -8,6 +8,7 @@ import onnx
 import pytest
 from boards import Board
 
+from conftest import REPOSITORY
 from pytest_jetson.model import quantise
 
 BUILD = ("-k", "build")
@@ -122,6 +123,54 @@ def test_keep_fp32_reaches_the_unnamed_layers_of_a_node_and_trtexec_gets_only_op
         assert ("--layerDeviceTypes=y:GPU" in project.stored("dla0-fp16-dense", "run")["trtexec"]) == has_option
 
 
+def test_tf32_is_off_only_where_a_product_is_kept_in_fp32(project, board):
+    overrides = '[[override]]\nwhen.batch = 1\nbuild.keep_fp32 = "relu1"\n'
+    overrides += '[[override]]\nwhen.batch = 2\nbuild.keep_fp32 = "conv1"\n'
+    project.suite(overrides, ["tf32", "fp16"], matrix="batch = [1, 2]")
+    session = project.run(*BUILD, "--jetson-out=run")
+    assert session.status == 0
+    for precision in ("tf32", "fp16"):
+        for name, uses_tf32 in ((f"gpu-{precision}-dense", True), (f"gpu-{precision}-dense-b2", False)):
+            stored = project.stored(name, "run")
+            tactics = {layer["name"]: layer["tactic"] for layer in stored["layers"]}
+            assert ("tf32" in tactics["conv1"]) == uses_tf32
+            assert ("--noTF32" in stored["trtexec"]) != uses_tf32
+    assert "no layer uses it" in " ".join(project.stored("gpu-tf32-dense-b2", "run")["notes"])
+    assert not any(build["timing_cache"] for build in board.events("build"))
+
+
+def test_the_simulated_8_5_fuses_names_and_warns_as_the_real_one(project, board, corpus):
+    def as_built(measurement):
+        layers = [layer for layer in measurement["layers"] if not layer["name"].startswith("Reformatting")]
+        # Which kind of kernel a convolution gets depends on the GPU.
+        kinds = [layer["kind"].replace("FusedConvAct", "Cask") for layer in layers]
+        uses_tf32 = any("tf32" in layer["tactic"] for layer in layers)
+        return [layer["name"] for layer in layers], kinds, uses_tf32, measurement["build"].get("warnings")
+
+    board.install("8.5.2.2")
+    project.suite(precision=["fp32", "fp16"], model=onnx.load(str(REPOSITORY / "suites/digits/digits.onnx")))
+    assert project.run(*BUILD, "--jetson-out=run").status == 0
+    for variant in ("gpu-fp32-dense", "gpu-fp16-dense"):
+        (real,) = corpus.glob(f"real-engines/digits/runs/again/cuda/*/net/{variant}.json")
+        assert as_built(project.stored(variant, "run")) == as_built(json.loads(real.read_text()))
+
+
+def test_the_errors_that_8_5_logs_about_a_warm_timing_cache_fail_no_build(project, board):
+    board.install("8.5.2.2")
+    project.suite(matrix="batch = [1, 2]")
+    assert len(project.run(*BUILD, "--jetson-strict", "--jetson-out=run").only("passed")) == 2
+    logs = [(project.root / f"run/logs/net.gpu-fp16-dense{batch}.log").read_text() for batch in ("", "-b2")]
+    assert ["[E] [TRT] 4: The timing cache will not be used!" in log for log in logs] == [False, True]
+
+
+def test_8_5_cannot_build_a_convolution_inside_a_branch(project, board):
+    board.install("8.5.2.2")
+    project.suite('[inputs.x]\nshape = ["batch", 4, 8, 8]', "fp32", models.awkward())
+    session = project.run(*BUILD)
+    assert session.status == 1
+    assert session.says("build[gpu-fp32-dense]", "Could not find any implementation for node {ForeignNode[")
+
+
 def test_an_operator_that_this_generation_lacks_is_named(project, board):
     text = "net (float[1, 8] x) => (float[1, 8] y) { y = LayerNormalization(x, gain) }"
     project.suite(model=models.parse(text, opset=17, gain=np.ones(8)))
@@ -227,7 +276,10 @@ def test_the_simulated_builder_ignores_the_bf16_flag_for_convolutions(project, t
         "bf16.py",
         """
         import tensorrt as trt
-        logger = trt.ILogger()
+        class Quiet(trt.ILogger):
+            def log(self, severity, msg):
+                pass
+        logger = Quiet()
         builder = trt.Builder(logger)
         network, config = builder.create_network(), builder.create_builder_config()
         trt.OnnxParser(network, logger).parse_from_file("suites/net.onnx")

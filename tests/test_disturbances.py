@@ -22,7 +22,7 @@ def test_an_engine_that_its_host_paces_is_decided_by_its_gpu_time(project, board
     board.simulate(enqueue_ms=4, host_jitter=0.2)
     record(project, "rounds = 5")
     assert all(one["median_ms"] > 2.5 and one["held_ms"] == pytest.approx(1.28, 0.01) for one in rounds(project))
-    assert project.run(*ONLY).says(TEST, "no regression: +0.0%", "in GPU time without the host", "enqueue ")
+    assert project.run(*ONLY).says(TEST, "no regression: ", "0.0% against", "in GPU time without the host", "enqueue ")
 
     board.simulate(slow={"conv0": 0.128})
     session = project.run(*ONLY, "--jetson-rebuild")

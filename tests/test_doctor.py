@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import os
 import re
 import socket
 import zipfile
@@ -81,9 +82,12 @@ def test_an_onnx_runtime_that_does_not_run_is_a_problem(project, monkeypatch):
     assert status == 1 and "ONNX Runtime, which computes the references, does not run" in output
 
 
-def test_the_self_test_is_judged_against_trtexec_only_while_the_clocks_are_locked(project, board, quick_self_test):
+def test_the_self_test_is_judged_against_trtexec_only_while_the_clocks_are_locked(
+    project, board, quick_self_test, monkeypatch
+):
     board.simulate(dla_cores=1)
-    board.install_trtexec(factor=2)
+    trtexec = board.install_trtexec(factor=2)
+    monkeypatch.setenv("PATH", str(trtexec.parent), prepend=os.pathsep)  # or a real one on this machine comes first
     status, output = project.cli("doctor", "--self-test")
     rows = rows_of(output)
     assert status == 1 and "more than 15% apart" in output and "unchecked" in rows["dla1-int8-dense"]

@@ -314,7 +314,7 @@ def test_a_malformed_file_is_named_for_what_it_is(tmp_path, sentence):
 
 def test_an_opset_that_is_too_new(project):
     project.suite(model=conv("y = Conv(x, w)", opset=99), precision="fp32")
-    assert project.run(*CHECKS).says("build[cpu-fp32-dense]", "its opset is too new", "export it at opset 17")
+    assert project.run(*CHECKS).says("build[cpu-fp32-dense]", "its opset is too new", "export it at opset 16")
 
 
 def test_a_sequence_output_can_be_cut_off(project):

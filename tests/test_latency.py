@@ -7,6 +7,8 @@ import logs
 import models
 import pytest
 
+from pytest_jetson.measure.tensorrt_engine import TensorRTEngine
+
 TEST = "latency[gpu-fp16-dense]"
 ONLY = ("-k", "latency")
 
@@ -71,6 +73,42 @@ def test_a_steady_engine_takes_two_rounds_and_a_slow_start_is_warmed_away(projec
     board.simulate(ramp_runs=60)
     assert project.run(*ONLY, "--jetson-out=run")[TEST] == "passed"
     assert len(project.stored("gpu-fp16-dense", "run")["timing"]["rounds"]) == 2
+
+
+def test_the_first_round_profiles_the_layers_and_is_taken_anew_when_the_clocks_change(project, board, monkeypatch):
+    time_round = TensorRTEngine.time_round
+    profiled = []
+
+    def then_halve_the_clock(engine, index):
+        timed = time_round(engine, index)
+        profiled.append(bool(timed.profile))
+        board.set_clocks(gpu_mhz=650)
+        board.simulate(board_factor=2)
+        return timed
+
+    monkeypatch.setattr(TensorRTEngine, "time_round", then_halve_the_clock)
+    project.suite()
+    project.run(*ONLY, "--jetson-out=run")
+    stored = project.stored("gpu-fp16-dense", "run")
+    assert profiled == [True, False, True, False]
+    assert len({event["pid"] for event in board.events("timing")}) == len(profiled)
+    assert [one["median_ms"] for one in stored["timing"]["rounds"]] == pytest.approx([2.56] * 2, 0.01)
+    assert sum(layer["ms"] for layer in stored["layers"]) == pytest.approx(2.56, 0.01)
+
+
+@pytest.mark.parametrize(("version", "enqueue_ms"), [("8.5.2.2", 0.005), ("8.4.1.5", 0.505)])
+def test_detailed_markers_are_off_alone_and_together_wherever_tensorrt_can_lower_them(
+    project, board, version, enqueue_ms
+):
+    board.install(version)
+    board.simulate(marker_ms=0.5)
+    project.suite('[[concurrent]]\nname = "two"\nvariants = ["gpu-fp16-dense", "gpu-fp16-dense"]\nmin_scaling = 0.1')
+    project.run("-k", "latency or concurrent", "--jetson-out=run")
+    stored = project.stored("gpu-fp16-dense", "run")
+    members = project.stored("concurrent-two", "run")["members"]
+    timings = [stored["timing"], *(member[phase] for member in members for phase in ("alone", "together"))]
+    assert [timing["rounds"][0]["enqueue_ms"] for timing in timings] == pytest.approx([enqueue_ms] * 5)
+    assert all(layer["kind"] for layer in stored["layers"])  # the inspector still has its details
 
 
 def test_a_noisy_baseline_takes_every_round_and_stays_inconclusive(project, recorded):

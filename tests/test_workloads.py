@@ -40,6 +40,17 @@ def test_members_on_their_own_processors_pass_and_are_replayed(project, board):
     assert project.run(*ONLY, "--device=orin").says(TEST, "stale: its length, rates or deadlines changed")
 
 
+def test_frames_pay_neither_for_markers_nor_for_a_dla_that_slept_between_phases(project, board):
+    """The last member's core falls asleep between its own frames, as it would in the user's program."""
+    board.simulate(marker_ms=50, dla_wake_ms=200)
+    members = [(GPU, "rate_hz = 10"), (DLA, "rate_hz = 10"), ("dla1-fp16-dense", "rate_hz = 1")]
+    project.suite(workload(*members), matrix='target = ["gpu", "dla0", "dla1"]')
+    assert project.run(*ONLY, "--jetson-out=run")[TEST] == "passed"
+    for phase in ("alone", "together"):
+        on_gpu, on_dla, seldom = (member[phase]["max_ms"] for member in course(project)["members"])
+        assert on_gpu < 5 and on_dla < 5 and seldom > 200
+
+
 def test_members_that_need_more_than_the_gpu_fail_together_and_pass_alone(project, board):
     board.simulate(board_factor=10)
     project.suite(workload((GPU, "rate_hz = 47"), (GPU, "rate_hz = 47")))
@@ -112,6 +123,22 @@ def test_the_gpus_memory_counts_and_its_growth_is_noted(project, board):
     assert healthy[TEST] == "passed" and "keeps growing" not in healthy.output
     board.simulate(leak_kb=1024)
     assert project.run(*ONLY).says(TEST, "(max_ram_mb 400)", "memory keeps growing")
+
+
+def test_memory_that_comes_from_the_drivers_pool_is_a_floor_live_and_replayed(project, board):
+    budget = f"budget[{GPU}]"
+    selection = ("-k", "workload or budget", "--device=orin")
+    board.simulate(pool_kb=8_000_000)
+    limits = workload((GPU, "rate_hz = 20"), limits="max_ram_mb = 4000") + "[budget]\nram_mb = 4000"
+    project.suite(limits)
+    live = project.run(*selection, "--jetson-out=run")
+    assert set(live.only("unchecked")) == {TEST, budget}
+    assert live.says(TEST, "max_ram_mb cannot be checked: at least") and live.says(budget, "budget.memory_mb")
+
+    board.unplug()
+    assert set(project.run(*selection, "--jetson-replay=run").only("unchecked")) == {TEST, budget}
+    project.suite(limits.replace("4000", "10"))
+    assert set(project.run(*selection, "--jetson-replay=run").only("failed")) == {TEST, budget}
 
 
 def test_misses_beside_another_process_are_inconclusive_and_no_baseline(project, board):

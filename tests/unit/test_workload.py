@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -167,15 +168,18 @@ def test_only_memory_that_keeps_growing_is_noted(series, note):
 
 
 @pytest.mark.parametrize(
-    ("before", "now", "held_mb"),
+    ("before", "now", "held_mb", "is_blind"),
     [
-        ({"NvMapMemUsed": 50, "MemAvailable": 9000}, {"NvMapMemUsed": 350, "MemAvailable": 1000}, 420),
-        ({"MemAvailable": 9000}, {"MemAvailable": 8680}, 420),  # 20 MB of the fall are the process's own
-        ({"MemAvailable": 9000}, {"MemAvailable": 9500}, 130),  # another process ended
-        ({}, {}, None),
+        ({"NvMapMemUsed": 50, "MemAvailable": 9000}, {"NvMapMemUsed": 350, "MemAvailable": 1000}, 420, None),
+        ({"NvMapMemUsed": 900}, {"NvMapMemUsed": 400}, 130, True),  # another process ended
+        ({"MemAvailable": 9000}, {"MemAvailable": 8680}, 420, None),  # 20 MB of the fall are the process's own
+        ({"MemAvailable": 9000}, {"MemAvailable": 9500}, 130, True),  # another process ended
+        ({"MemAvailable": 9000}, {"MemAvailable": 8980}, 130, True),  # the driver's pool gave it all
+        ({"MemAvailable": 9000}, {"MemAvailable": 8965}, 135, True),  # a drift as large as the engine, and no context
+        ({}, {}, None, None),
     ],
 )
-def test_on_a_jetson_the_gpus_memory_is_the_change_in_the_systems(monkeypatch, before, now, held_mb):
+def test_on_a_jetson_the_gpus_memory_is_the_change_in_the_systems(monkeypatch, before, now, held_mb, is_blind):
     def reads(name, *figures):
         in_bytes = [{key: mb << 20 for key, mb in each.items()} for each in figures]
         monkeypatch.setattr(memory, name, iter(in_bytes).__next__)
@@ -186,7 +190,32 @@ def test_on_a_jetson_the_gpus_memory_is_the_change_in_the_systems(monkeypatch, b
     gauge = memory.Gauge()
     gauge.watch_gpu(object())
     gauge.least_gpu_bytes = 10 << 20
-    assert (gauge.read_mb(), gauge.peak_mb) == (held_mb, held_mb and held_mb + 5)
+    assert (gauge.read_mb(), gauge.peak_mb, gauge.is_blind) == (held_mb, held_mb and held_mb + 5, is_blind)
+
+
+def test_a_jetsons_cpu_has_no_gpu_share_to_miss(monkeypatch):
+    monkeypatch.setattr(memory.board, "is_jetson", lambda: True)
+    monkeypatch.setattr(memory, "_own", lambda: {"VmRSS": 120 << 20})
+    gauge = memory.Gauge()
+    assert (gauge.read_mb(), gauge.is_blind) == (120, None)
+
+
+@pytest.mark.parametrize(("free_after", "is_blind"), [(900, None), (1000, None), (1500, True)])
+def test_a_discrete_gpu_is_blind_only_if_its_free_memory_rose(monkeypatch, free_after, is_blind):
+    monkeypatch.setattr(memory.board, "is_jetson", lambda: False)
+    monkeypatch.setattr(memory, "_own", lambda: {"VmRSS": 120 << 20})
+    gauge = memory.Gauge()
+    gauge.watch_gpu(SimpleNamespace(free_bytes=iter([1000 << 20, free_after << 20]).__next__))
+    gauge.least_gpu_bytes = 1 << 20
+    gauge.read_mb()
+    assert gauge.is_blind is is_blind
+
+
+def test_a_floor_can_break_a_limit_on_memory_and_never_meet_it():
+    found = course(peak_ram_mb=50, peak_watts=9, is_ram_a_floor=True)
+    assert [judged(found, max_ram_mb=limit).outcome for limit in (49, 50)] == ["failed", "unchecked"]
+    other_limits = judged(found, max_watts=10)
+    assert other_limits.outcome == "passed" and ("peaks", "9 W, at least 50 MB") in other_limits.details
 
 
 def test_a_round_lasts_its_time_however_many_inferences_that_is(monkeypatch):
