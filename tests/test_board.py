@@ -236,6 +236,19 @@ def test_the_users_qdq_model_goes_to_the_gpu_and_dla_is_calibrated_before_11(pro
         assert [project.stored(f"{t}-int8-dense", "run")["build"]["route"] for t in ("gpu", "dla0")] == routes
 
 
+def test_on_dla_keep_fp32_names_nodes_of_the_model_that_is_built_and_not_of_the_qdq_one(project, board):
+    model = models.conv_net()
+    quantise.quantise(model, "int8", {"x": 1, "relu0": 2, "flat": 2}, ())
+    for node in model.graph.node:
+        node.name = f"qat/{node.name}"
+    project.model(model, "qat.onnx")
+    head = 'path = "net.onnx"\nint8_path = "qat.onnx"'
+    project.suite('[build]\nkeep_fp32 = "logits"', "int8", matrix='target = "dla0"', head=head)
+    assert project.run(*BUILD).status == 0
+    (build,) = board.events("build")
+    assert build["keep"] == ["logits"] and "TF32" not in build["flags"]
+
+
 def test_the_users_calibration_cache_is_used_or_refused(project, board, tmp_path):
     test = "accuracy[gpu-int8-dense]"
     project.suite('[build]\ncalibrator = "minmax"', "int8")
