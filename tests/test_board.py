@@ -43,9 +43,9 @@ def test_each_generation_gets_each_precision_its_own_way(project, board, version
     assert session.status == 0
     fp32, fp16, *bf16 = board.events("build")
     assert (fp32["flags"], fp32["workspace"]) == ([], 64 << 20)
-    assert [(build["flags"], build["typed"]) for build in bf16] == [(["TF32"], True)] * (major >= 10)
-    weak = (["FP16", "OBEY_PRECISION_CONSTRAINTS", "TF32"], ["conv1"], False)
-    assert (fp16["flags"], fp16["keep"], fp16["typed"]) == (weak if major < 11 else (["TF32"], [], True))
+    assert [(build["flags"], build["typed"]) for build in bf16] == [([], True)] * (major >= 10)
+    weak = (["FP16", "OBEY_PRECISION_CONSTRAINTS"], ["conv1"], False)  # without TF32, as a convolution is kept
+    assert (fp16["flags"], fp16["keep"], fp16["typed"]) == (weak if major < 11 else ([], [], True))
 
 
 @pytest.mark.parametrize("version", ["8.4.1.5", "10.3.0"])
@@ -60,6 +60,7 @@ def test_one_dynamic_engine_serves_every_shape_and_int64_inputs(project, board, 
 
 @pytest.mark.parametrize("version", ["8.5.2.2", "10.3.0"])
 def test_outputs_whose_shape_depends_on_the_data(project, board, version):
+    """8.5 stops at "need profile" unless it is given one, though every input is static."""
     board.install(version)
     project.suite(precision="fp32", model=models.nms(), latency="cuda_graph = true")
     session = project.run("--jetson-out=run")
@@ -233,6 +234,19 @@ def test_the_users_qdq_model_goes_to_the_gpu_and_dla_is_calibrated_before_11(pro
         board.install(version)
         assert set(project.run(*CHECKS, "--jetson-out=run").outcomes.values()) == {"passed"}
         assert [project.stored(f"{t}-int8-dense", "run")["build"]["route"] for t in ("gpu", "dla0")] == routes
+
+
+def test_on_dla_keep_fp32_names_nodes_of_the_model_that_is_built_and_not_of_the_qdq_one(project, board):
+    model = models.conv_net()
+    quantise.quantise(model, "int8", {"x": 1, "relu0": 2, "flat": 2}, ())
+    for node in model.graph.node:
+        node.name = f"qat/{node.name}"
+    project.model(model, "qat.onnx")
+    head = 'path = "net.onnx"\nint8_path = "qat.onnx"'
+    project.suite('[build]\nkeep_fp32 = "logits"', "int8", matrix='target = "dla0"', head=head)
+    assert project.run(*BUILD).status == 0
+    (build,) = board.events("build")
+    assert build["keep"] == ["logits"] and "TF32" not in build["flags"]
 
 
 def test_the_users_calibration_cache_is_used_or_refused(project, board, tmp_path):
