@@ -65,7 +65,21 @@ def engine_notes(old: Build | None, new: Build | None) -> list[str]:
     return notes
 
 
-def _details(old: Measurement, new: Measurement, changes: Changes, named: list[Change]) -> Details:
+def _where(changes: Changes) -> list[str]:
+    """The culprits; or, where each layer has only a small share, the one with the largest."""
+    slower = [change for change in changes.layers if change.gain_ms > 0]
+    named = culprits(changes)
+    is_spread = not named and len(slower) > 1 / _WORTH_NAMING
+    found = [
+        f"+{ms(change.gain_ms)}  {short(change.name)}   {', '.join(change.notes())}".rstrip()
+        for change in (slower[:1] if is_spread else named)
+    ]
+    if is_spread:
+        found.append(f"and the rest is spread over {len(slower) - 1} layers that gained less")
+    return found
+
+
+def _details(old: Measurement, new: Measurement, changes: Changes, where: list[str]) -> Details:
     details = _board_details(old, new, changes)
     details += [("placement", text) for text in _placement_lines(old.build, changes.placement)]
     for found in (changes.versions, changes.content + changes.route, changes.kernels):
@@ -77,8 +91,7 @@ def _details(old: Measurement, new: Measurement, changes: Changes, named: list[C
         details.append(("ignored", listed(changes.idle)))
     if any(shift.name == MODEL_FILE for shift in changes.idle):
         details.append(("ignored", "a log cannot show whether two files hold the same model"))
-    for change in named:
-        details.append(("where", f"+{ms(change.gain_ms)}  {short(change.name)}   {', '.join(change.notes())}".rstrip()))
+    details += [("where", line) for line in where]
     if changes.layers:
         then = time_by_role(old.layers)
         now = time_by_role(new.layers)
@@ -90,7 +103,7 @@ def _details(old: Measurement, new: Measurement, changes: Changes, named: list[C
 
 def explain(old: Measurement, new: Measurement) -> Details:
     """What differs. Only a slowdown gets a cause."""
-    return _details(old, new, find_changes(old, new), named=[])
+    return _details(old, new, find_changes(old, new), where=[])
 
 
 def _cause_details(found: list[Suspect]) -> Details:
@@ -112,5 +125,5 @@ def explain_slowdown(comparison: Comparison) -> Details:
     changes = find_changes(comparison.old, comparison.new)
     found = suspects(comparison, changes)
     lies_outside = bool(found) and found[0].share >= MOST and found[0].cause in _OUTSIDE_THE_ENGINE
-    named = [] if lies_outside else culprits(changes)
-    return _cause_details(found) + _details(comparison.old, comparison.new, changes, named)
+    where = [] if lies_outside else _where(changes)
+    return _cause_details(found) + _details(comparison.old, comparison.new, changes, where)
