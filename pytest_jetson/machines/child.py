@@ -17,6 +17,7 @@ from typing import Any, Callable, Mapping, Sequence
 
 from ..errors import JetsonError
 from ..worker.codec import Mismatch
+from ..worker.failure_reason import ABOUT_THE_TIMING_CACHE
 from ..worker.frames import read_frame
 from ..worker.lock import WAITING
 from ..worker.protocol import HANDSHAKE, Event, Failure, Fault, R, Request, received, send
@@ -165,10 +166,10 @@ class Child:
     def _failure(self, what: str, fault: Fault) -> ChildError:
         """With the first error that TensorRT logged, or else the child's last words."""
         said = self._said()
-        errors = [line for line in said if line.startswith("[E]")]
+        errors = [line for line in said if line.startswith("[E]") and not ABOUT_THE_TIMING_CACHE.search(line)]
         if errors:
             what += f": {errors[0][:400]}"
-        elif said and fault is not Fault.TIMED_OUT and not said[-1].startswith(("[I]", "[V]", "[W]")):
+        elif said and fault is not Fault.TIMED_OUT and not said[-1].startswith(("[I]", "[V]", "[W]", "[E]")):
             what += f": {said[-1][:400]}"
         return ChildError(what, fault)
 

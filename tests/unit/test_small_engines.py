@@ -1,0 +1,96 @@
+"""Engines of a few microseconds, whose times are mostly the host's and the timer's."""
+
+from dataclasses import replace
+
+import pytest
+from made_up import measurement
+
+from conftest import REPOSITORY
+from pytest_jetson.checks.caveats import is_enqueue_bound
+from pytest_jetson.checks.comparison import Basis, compare_latency
+from pytest_jetson.checks.gate import judge_latency, judge_timed
+from pytest_jetson.checks.latency import judge_against_baseline
+from pytest_jetson.checks.relations import judge_compare
+from pytest_jetson.records.record_files import read_measurement
+from pytest_jetson.suite.matrix import Variant
+from pytest_jetson.suite.schema import Compare
+
+RECORDED = sorted((REPOSITORY / "baselines/cuda").glob("*/*/gpu-*.json"))
+
+
+def against(old, new):
+    return judge_against_baseline(compare_latency(old, new, 0.05))
+
+
+@pytest.mark.parametrize(
+    ("enqueue", "held", "is_bound"),
+    [
+        (0.025, None, True),
+        (0.021, 0.024, True),
+        (0.021, 0.029, False),
+        (0.021, None, False),
+        (0.010, 0.024, False),  # heat or a neighbour, which the held time would hide
+    ],
+)
+def test_the_host_sets_the_pace_where_the_gpu_is_seen_to_wait_for_it(enqueue, held, is_bound):
+    assert is_enqueue_bound(measurement(0.03, figures={"enqueue_ms": enqueue, "held_ms": held})) == is_bound
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [
+        ([0.0216] * 3, [0.024] * 3, "ok"),
+        ([0.0216] * 3, [0.0192] * 3, "ok"),
+        ([0.0216, 0.022, 0.0212], [0.024, 0.0245, 0.0235], "ok"),
+        ([0.0216] * 3, [0.025] * 3, "regressed"),
+        ([0.0216] * 3, [0.016, 0.023, 0.033], "inconclusive"),
+        ([0.1] * 3, [0.106] * 3, "regressed"),
+    ],
+)
+def test_a_difference_within_the_timers_error_is_none(before, after, status):
+    assert judge_timed([[ms] for ms in before], [[ms] for ms in after], 0.05).status == status
+
+
+def test_the_public_gate_knows_no_timer():
+    assert judge_latency([[0.0216]] * 3, [[0.024]] * 3).status == "regressed"
+
+
+def test_the_verdict_says_that_the_timers_error_was_allowed():
+    headline = against(measurement(0.02), measurement(0.022)).headline
+    assert headline == "no regression: +10.0% against its baseline (tolerance 5%, or the timer's error of 0.003 ms)"
+
+
+@pytest.mark.parametrize(("least", "outcome"), [(1.0, "passed"), (1.1, "unchecked"), (1.3, "failed")])
+def test_a_speedup_that_is_missed_by_less_than_the_timers_error_does_not_fail(least, outcome):
+    variant = Variant("gpu", "fp16", "dense")
+    spec = Compare(name="pays", variant=None, against=None, min_speedup=least)
+    assert judge_compare(spec, variant, measurement(0.02), variant, measurement(0.021)).outcome == outcome
+
+
+def slowed(recorded, ms):
+    def slower(one):
+        samples = {name: [each + ms for each in getattr(one, name)] for name in ("samples", "held_samples")}
+        return replace(one, median_ms=one.median_ms + ms, held_ms=one.held_ms + ms, **samples)
+
+    return replace(recorded, timing=replace(recorded.timing, rounds=list(map(slower, recorded.timing.rounds))))
+
+
+@pytest.mark.parametrize("path", RECORDED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_half_of_a_real_recording_holds_against_the_other_and_ten_microseconds_are_caught(path):
+    whole = read_measurement(path)
+    rounds = whole.timing.rounds
+    old, new = (replace(whole, timing=replace(whole.timing, rounds=half)) for half in (rounds[:3], rounds[3:]))
+    assert compare_latency(old, new, 0.05).compute.basis is Basis.HELD
+    assert against(old, new).outcome == "passed"
+    assert against(old, slowed(new, 0.01)).outcome == "failed"
+
+
+def test_real_runs_of_an_unchanged_and_of_a_rebuilt_engine_pass(corpus):
+    digits = corpus / "real-engines/digits"
+    runs = sorted(digits.glob("runs/*/cuda/*/net/gpu-*.json"))
+    assert len(runs) == 4
+    for path in runs:
+        (baseline,) = digits.glob(f"baselines/cuda/*/net/{path.name}")
+        verdict = against(read_measurement(baseline), read_measurement(path))
+        assert verdict.outcome == "passed", verdict
+        assert not any("precision changed" in text for text in verdict.advice)
