@@ -1,7 +1,6 @@
 """`nox` runs what CI runs. The other sessions run only when they are named."""
 
 import json
-import os
 import re
 import shlex
 import shutil
@@ -36,8 +35,6 @@ ON_THE_OLDEST = [
     "tests/test_workloads.py::test_members_of_other_suites_are_built_without_being_collected_and_can_go_stale",
     "tests/test_workloads.py::test_budgets_for_what_deployment_feels",
 ]
-# The tests start hundreds of short processes, which must not compile every module anew.
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @nox.session

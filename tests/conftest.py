@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import functools
 import json
+import os
 import re
 import shutil
 import signal
@@ -17,6 +18,15 @@ import numpy as np
 import onnx
 import pytest
 from boards import Board
+from forks import Forks, import_all
+
+import pytest_jetson
+from pytest_jetson.machines import child
+
+# pytester forgets the modules that a run has imported, and each run would import them again.
+import_all(pytest_jetson, but=("pytest_jetson.model.", "pytest_jetson.worker."))
+# The processes that really start must not compile every module anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 REPOSITORY = Path(__file__).parent.parent
 CORPUS = REPOSITORY.parent / "shared" / "corpus"
@@ -135,8 +145,21 @@ def shared_cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
+@pytest.fixture(scope="session")
+def forks():
+    started = Forks()
+    yield started
+    started.close()
+
+
 @pytest.fixture
-def project(pytester, monkeypatch, capsys, shared_cache, tmp_path):
+def real_processes(project, monkeypatch):
+    """The plugin's children start as they do for a user, and are not forked."""
+    monkeypatch.setattr(child, "subprocess", subprocess)
+
+
+@pytest.fixture
+def project(pytester, monkeypatch, capsys, shared_cache, tmp_path, forks):
     """A user's project on a machine that is no Jetson. Only prepared models are shared between tests."""
     cache = tmp_path / "cache"
     for folder in (cache, tmp_path / "temp", tmp_path / "nothing"):
@@ -150,6 +173,7 @@ def project(pytester, monkeypatch, capsys, shared_cache, tmp_path):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     monkeypatch.setenv("COLUMNS", "200")
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it switches pytest-benchmark off
+    monkeypatch.setattr(child, "subprocess", forks)
     return Project(pytester, capsys)
 
 

@@ -111,7 +111,7 @@ def test_top_1_lost_on_dla_alone(project, board):
     session = project.run("suites/digits.toml", "-k", "accuracy and int8-dense")
     assert session["accuracy[gpu-int8-dense]"] == "passed"
     assert session.says("accuracy[dla0-int8-dense]", "top-1 is", "points at DLA")
-    assert len(board.events("calibration")) == 2
+    assert len(board.events("calibration")) == 1  # for DLA; the GPU builds the Q/DQ graph
 
 
 def test_lost_scores_hide_behind_boxes_until_the_output_is_split_or_matched(project, board):

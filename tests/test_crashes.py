@@ -11,6 +11,8 @@ import pytest
 
 from pytest_jetson.records.store import Store
 
+pytestmark = pytest.mark.usefixtures("real_processes")
+
 
 def wait_for(condition):
     deadline = time.monotonic() + 120

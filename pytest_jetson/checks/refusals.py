@@ -12,7 +12,8 @@ _MORE_WORKSPACE = "raise build.workspace_mb, or free the board's memory"
 _CURES = {
     r"checkLinks::218": (
         "TensorRT 10.3 fails so when it calibrates some YOLO heads (NVIDIA/TensorRT#4797); write "
-        'build.int8_route = "qdq", cut the head off with model.outputs, or use TensorRT 10.7'
+        'build.int8_route = "qdq", give a Q/DQ model as model.int8_path, cut the head off with model.outputs, '
+        "or use TensorRT 10.7"
     ),
     r"cuBLAS(Lt)? error \d+ querying": (
         "TensorRT 8 needs cuBLAS for a transformer's layers, whatever its tactic sources; install that of its CUDA"

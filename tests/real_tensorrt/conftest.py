@@ -5,11 +5,13 @@
 
 import importlib.util
 import os
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from pytest_jetson.machines import child
 from pytest_jetson.worker import board
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "real_models"))
@@ -24,6 +26,7 @@ PYTHON = os.environ.get("TENSORRT_PYTHON")
 
 @pytest.fixture
 def project(project, monkeypatch):
+    monkeypatch.setattr(child, "subprocess", subprocess)
     for name, value in THE_MACHINES.items():
         if value is None:
             monkeypatch.delenv(name, raising=False)
