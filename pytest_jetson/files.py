@@ -17,6 +17,7 @@ from .errors import JetsonError
 _POINTER = re.compile(rb"version https://git-lfs\S+\s+oid sha256:([0-9a-f]{64})")
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]')
 MAX_NAME_BYTES = 120
+PARTIAL_FILES = f".{'[0-9a-f]' * 32}.partial"  # what `atomically_written` leaves if it is killed
 
 
 def shown(path: Path) -> str:

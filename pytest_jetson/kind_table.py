@@ -18,17 +18,20 @@ class Kind:
     shows_samples: bool = False  # in pytest-benchmark's table
     in_baseline: bool = False  # an update runs it, whether or not it is selected
     guards_baseline: bool = False  # a measurement that fails it is refused as a baseline
+    is_of_the_files: bool = False  # it runs no engine, and every variant depends on it
+    has_record: bool = False  # each has a measurement of its own, named after its kind and its table
 
 
 KINDS = (
-    Kind("model"),
+    Kind("model", is_of_the_files=True),
     Kind("build", per_variant=True, is_the_build=True, in_baseline=True, guards_baseline=True),
     Kind("accuracy", per_variant=True, in_baseline=True, guards_baseline=True),
     Kind("latency", per_variant=True, needs_hardware=True, is_timed=True, shows_samples=True, in_baseline=True),
     Kind("budget", per_variant=True, optional=True, is_timed=True),
     Kind("search", per_variant=True, optional=True, needs_hardware=True),
     Kind("compare", is_timed=True),
-    Kind("concurrent", is_timed=True),
-    Kind("workload", is_timed=True),
+    Kind("concurrent", is_timed=True, has_record=True),
+    Kind("workload", is_timed=True, has_record=True),
 )
 PER_VARIANT = tuple(kind.name for kind in KINDS if kind.per_variant)
+WITH_RECORD = tuple(kind.name for kind in KINDS if kind.has_record)

@@ -54,6 +54,14 @@ class Gated:
         return self.gate.status is Status.INCONCLUSIVE
 
 
+def tolerance_of(measurement: Measurement) -> float:
+    """The one that it was judged with."""
+    timing = measurement.timing
+    if timing and timing.tolerance is not None:
+        return timing.tolerance
+    return DEFAULT_TOLERANCE
+
+
 def _gated(basis: Basis, before: Series, after: Series, tolerance: float) -> Gated | None:
     if not (before and after):
         return None

@@ -1,26 +1,117 @@
-"""Whether a variant's engine may be exported."""
+"""Whether an engine may be exported: every test that its suite defines for it ran on that very engine, and passed."""
 
 from __future__ import annotations
 
-from typing import Sequence
+from dataclasses import dataclass
+from typing import List, Sequence
 
 from ..kind_table import KINDS
-from ..records.run import Outcome, Result
+from ..records.measurement import Measurement, Standing
+from ..records.run import Outcome, Reason, Result, engine_name
+from .comparison import compare_latency, tolerance_of
+from .verdict import change
 
-NEEDED = tuple(kind.name for kind in KINDS if kind.in_baseline)
-_WORDS = {Outcome.XFAILED: "is expected to fail", Outcome.SKIPPED: "was skipped"}
+NEEDED = tuple(kind.name for kind in KINDS if kind.in_baseline)  # no device excuses these
+# A rebuild judges these again, and the measurement keeps how that went.
+_JUDGED_AGAIN = tuple(kind.name for kind in KINDS if kind.guards_baseline)
 
 
-def tests_of(suite: str, variant: str, results: Sequence[Result]) -> list[Result]:
-    """Those about the variant, and its suite's `model` test."""
-    return [each for each in results if each.suite == suite and (each.variant == variant or each.check == "model")]
+@dataclass
+class Demand:
+    """A test that a suite defines, whether or not the session selected it."""
+
+    suite: str
+    name: str
+    check: str
+    variants: List[str]  # those that must pass it
 
 
-def why_withheld(tests: Sequence[Result]) -> str | None:
+@dataclass
+class Candidate:
+    """An engine, with all that is known of it."""
+
+    suite: str
+    variant: str
+    measurement: Measurement | None
+    baseline: Measurement | None  # that it was judged against
+    checksum: str | None  # of the file that would be exported
+
+
+def tests_of(suite: str, variant: str, demands: Sequence[Demand], results: Sequence[Result]) -> list[Result]:
+    """Those that its suite demands, and any other that judged it, such as a hand-written one."""
+    demanded = {demand.name for demand in demands if demand.suite == suite and variant in demand.variants}
+    found = []
+    for result in results:
+        is_a_yardstick = result.check == "compare" and result.variant != variant
+        took_part = engine_name(suite, variant) in result.engines and not is_a_yardstick
+        if took_part or (result.suite == suite and result.name in demanded):
+            found.append(result)
+    return found
+
+
+def _title(test: Demand | Result, variant: str) -> str:
+    return test.check if test.check == "fixture" or test.name == f"{test.check}[{variant}]" else test.name
+
+
+def _does_not_apply(result: Result) -> bool:
+    """By our own verdict, as with a budget for another board. Not so one that something else kept from running."""
+    is_kept_from_running = result.reason in (Reason.ENDED, Reason.HEAVY)
+    return result.verdict is Outcome.SKIPPED and not is_kept_from_running and result.check not in NEEDED
+
+
+def _objection(result: Result) -> str | None:
+    if result.is_unchecked:
+        return "is unchecked"
+    if result.is_red:
+        return "failed"
+    if result.outcome is Outcome.XFAILED:
+        return "is expected to fail"
+    return None
+
+
+def _why_unmet(demand: Demand, result: Result | None, candidate: Candidate) -> str | None:
+    if result is None:
+        return "did not run"
+    if result.outcome is Outcome.SKIPPED:
+        return None if _does_not_apply(result) else "was skipped"
+    judged = result.engines.get(engine_name(candidate.suite, candidate.variant))
+    if judged and candidate.checksum and judged != candidate.checksum and demand.check not in _JUDGED_AGAIN:
+        return "ran on the engine before its rebuild"
+    return None
+
+
+def _why_not_this_engine(candidate: Candidate, is_new_baseline: bool) -> str | None:
+    measurement = candidate.measurement
+    if not (measurement and measurement.build) or measurement.error:
+        return "measuring it failed"
+    for check in _JUDGED_AGAIN:
+        if measurement.verdicts.get(check) is not Standing.PASSED:
+            return f"its rebuild did not pass its {check} test"
+    if not candidate.checksum or candidate.checksum != measurement.build.engine_sha256:
+        return "the engine that was judged is not at hand"
+    own = measurement.of_first_build()
+    if candidate.baseline and own is not measurement and not is_new_baseline:
+        comparison = compare_latency(candidate.baseline, own, tolerance_of(measurement))
+        if comparison and comparison.risen:
+            slower = change(comparison.risen.gate.ratio)
+            return f"its builds pass together, but this one is {slower} against the baseline; try --jetson-rebuild"
+    return None
+
+
+def why_withheld(candidate: Candidate, demands: Sequence[Demand], results: Sequence[Result]) -> str | None:
+    """`results` are the whole session's."""
+    variant = candidate.variant
+    own = [demand for demand in demands if demand.suite == candidate.suite and variant in demand.variants]
+    if not own:
+        return "its suite's tests are not known"
+    tests = tests_of(candidate.suite, variant, own, results)
     for result in tests:
-        if result.is_unchecked:
-            return f"its {result.check} test is unchecked"
-        if result.is_red or (result.check in NEEDED and result.outcome is not Outcome.PASSED):
-            return f"its {result.check} test {_WORDS.get(result.outcome, 'failed')}"
-    ran = {result.check for result in tests}
-    return next((f"its {check} test did not run" for check in NEEDED if check not in ran), None)
+        objection = _objection(result)
+        if objection:
+            return f"its {_title(result, variant)} test {objection}"
+    by_name = {result.name: result for result in tests if result.suite == candidate.suite}
+    for demand in own:
+        objection = _why_unmet(demand, by_name.get(demand.name), candidate)
+        if objection:
+            return f"its {_title(demand, variant)} test {objection}"
+    return _why_not_this_engine(candidate, any(result.reason is Reason.NEW_BASELINE for result in tests))

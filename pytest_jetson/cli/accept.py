@@ -1,13 +1,15 @@
+"""`pytest-jetson accept`: make a run's measurements the baselines, and say what that changes."""
+
 from __future__ import annotations
 
 import argparse
 from pathlib import Path
 
-from ..checks.new_model import clear_losses
 from ..errors import JetsonError
 from ..records.accept import accept
-from ..records.store import RecordKey, Store
-from ..report.terminal import acceptance
+from ..records.measurement import Measurement
+from ..records.store import RecordKey
+from ..report.terminal import acceptance, replacement
 from . import common
 
 
@@ -18,28 +20,22 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     common.add_baselines(parser)
 
 
-def _losses(store: Store, baselines: Store, key: RecordKey) -> list[str]:
-    """The baseline may no longer be the one that the run was judged against."""
-    try:
-        old = baselines.read(key)
-        new = store.read(key)
-    except JetsonError:
-        return []
-    return clear_losses(old, new) if old and new else []
-
-
 def run(arguments: argparse.Namespace) -> int:
     baselines = common.baselines(arguments)
     store = common.open_run(arguments.run_folder)
+    results = store.read_run().results
 
     def is_chosen(key: RecordKey) -> bool:
         return arguments.suite in (None, key.suite) and arguments.variant in (None, key.variant)
 
-    losses = {key: _losses(store, baselines, key) for key in filter(is_chosen, store.record_keys())}
-    outcome = accept(store, baselines, is_chosen)
-    told = {key for key, _ in outcome.regressions}
-    outcome.regressions += [(key, loss) for key in outcome.written if key not in told for loss in losses[key][:1]]
-    if not outcome.written and not outcome.refused:
+    def tell(key: RecordKey, old: Measurement | None, new: Measurement) -> None:
+        print(*replacement(key, old, new, results), sep="\n", flush=True)
+
+    outcome = accept(store, baselines, tell, is_chosen)
+    if outcome.written or outcome.refused:
+        print(*acceptance(outcome, baselines.root), sep="\n")
+    elif not outcome.error:
         raise JetsonError("the run holds no such measurement")
-    print("\n".join(acceptance(outcome, baselines.root)))
+    if outcome.error:
+        raise JetsonError(outcome.error)
     return 1 if outcome.refused else 0

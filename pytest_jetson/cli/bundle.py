@@ -11,7 +11,7 @@ from ..errors import JetsonError
 from ..files import is_safe_name, sha256, shown, write_atomically
 from ..machines.workspace import cache_root
 from ..records.measurement import Measurement
-from ..records.run import Outcome
+from ..records.run import Result
 from ..records.store import RecordKey, Store
 from ..worker import codec
 from . import common
@@ -70,27 +70,39 @@ def _pack(
     archive.writestr(f"{folder}/summary.txt", summary)
 
 
+def _is_asked_for(result: Result, arguments: argparse.Namespace) -> bool:
+    """A test of a suite's files bears on each of its variants."""
+    if not result.records:
+        return arguments.suite in (None, result.suite)
+    return any(arguments.suite in (None, suite) and arguments.variant in (None, name) for suite, name in result.records)
+
+
 def run(arguments: argparse.Namespace) -> int:
     store = common.open_run(arguments.run_folder)
-    failures: dict[tuple[str, str | None], list[str]] = {}
-    for result in store.read_run().results:
-        if result.outcome is Outcome.FAILED:
-            failures.setdefault((result.suite, result.variant), []).append(f"{result.check}: {result.message}")
-    chosen = [
-        (p, m)
-        for p, m in store.measurements()
-        if arguments.suite in (None, p.suite) and arguments.variant in (None, p.variant)
-    ]
-    chosen = [(key, m) for key, m in chosen if (key.suite, key.variant) in failures] or chosen
-    if not chosen:
+    judged = store.read_run()
+    red = [result for result in judged.results if result.is_red and _is_asked_for(result, arguments)]
+    failing = {record for result in red for record in result.records}
+
+    def is_chosen(key: RecordKey) -> bool:
+        if failing and not arguments.variant:
+            return (key.suite, key.variant) in failing
+        return arguments.suite in (None, key.suite) and arguments.variant in (None, key.variant)
+
+    chosen = [(key, measurement) for key, measurement in store.measurements() if is_chosen(key)]
+    problems = [*(f"{result.test}: {result.message}" for result in red), *judged.problems]
+    if not chosen and not (red or (problems and not (arguments.suite or arguments.variant))):
         raise JetsonError("the run holds no such measurement")
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        if problems:
+            archive.writestr("failures.txt", "\n\n".join(problems) + "\n")
         for key, measurement in chosen:
-            _pack(archive, store, key, measurement, failures.get((key.suite, key.variant), []), arguments.with_model)
+            failures = [f"{each.check}: {each.message}" for each in red if (key.suite, key.variant) in each.records]
+            _pack(archive, store, key, measurement, failures, arguments.with_model and not measurement.members)
     write_atomically(arguments.out, content.getvalue())
     held = (
         "with the model" if arguments.with_model else "without the model (--with-model adds it); layer names are in it"
     )
-    print(f"{shown(arguments.out)}: {', '.join(f'{p.suite} {p.variant}' for p, _ in chosen)}, {held}")
+    packed = [f"{key.suite} {key.variant}" for key, _ in chosen] or ["the failures alone"]
+    print(f"{shown(arguments.out)}: {', '.join(packed)}, {held}")
     return 0

@@ -78,7 +78,7 @@ def baselines(arguments: argparse.Namespace) -> Store:
 
 
 def holds_a_run(store: Store) -> bool:
-    return (store.root / "run.json").is_file() or any(store.record_keys())
+    return store.has_run or any(store.record_keys())
 
 
 def open_run(path: Path) -> Store:

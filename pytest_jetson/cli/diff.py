@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Sequence
 
-from ..checks.comparison import DEFAULT_TOLERANCE
+from ..checks.comparison import tolerance_of
 from ..checks.diff import judge_diff
 from ..checks.verdict import Details, Verdict, lines
 from ..errors import JetsonError
@@ -12,6 +12,8 @@ from ..files import open_text, shown
 from ..records import importing
 from ..records.measurement import Measurement
 from ..records.record_files import read_measurement
+from ..records.run import Reason, Run
+from ..records.store import Store
 from ..suite.values import Percent
 from . import common
 from .pairing import Entry, partners_of
@@ -70,18 +72,33 @@ def _print_pair(title: str, verdict: Verdict, old: Measurement, new: Measurement
     print(f"{title}: {verdict.headline}", *lines(details), sep="\n")
 
 
-def _tolerance(given: float | None, new: Measurement) -> float:
-    if given is not None:
-        return given
-    if new.timing and new.timing.tolerance is not None:
-        return new.timing.tolerance
-    return DEFAULT_TOLERANCE
+def _judged(path: Path) -> Run:
+    """What pytest made of a run, or of one measurement in it. Nothing for anything else."""
+    if path.is_dir():
+        return Store(path).read_run()
+    folders = path.absolute().parents
+    if path.suffix != ".json" or len(folders) < 4 or not Store(folders[3]).has_run:
+        return Run()
+    results = Store(folders[3]).read_run().results
+    return Run(results=[result for result in results if (folders[0].name, path.stem) in result.records])
 
 
-def run(arguments: argparse.Namespace) -> int:
-    given = None if arguments.tolerance is None else Percent(1000).parse(arguments.tolerance, ("--tolerance",))
-    olds = _read(arguments.old)
-    news = _read(arguments.new)
+def _print_failures(old: Run, new: Run, has_own_tolerance: bool) -> bool:
+    """Returns whether there are any. With a tolerance of its own, `diff` judges slowdowns anew."""
+    before = {(result.suite, result.name) for result in old.results if result.is_red}
+    red = [result for result in new.results if result.is_red]
+    if has_own_tolerance:
+        red = [result for result in red if result.reason is not Reason.SLOWER]
+    for result in red:
+        since = "still fails" if (result.suite, result.name) in before else "fails"
+        print(f"{result.suite} {result.name}: {since} under pytest: {result.headline}")
+    for problem in new.problems:
+        print(f"the new run failed: {problem}")
+    return bool(red or new.problems)
+
+
+def _print_diffs(arguments: argparse.Namespace, olds: list[Entry], news: list[Entry], given: float | None) -> bool:
+    """Returns whether one is worse. Raises if that cannot be told."""
     partners = partners_of(olds, news)
     if not partners:
         for entries, path in ((olds, arguments.old), (news, arguments.new)):
@@ -98,7 +115,7 @@ def run(arguments: argparse.Namespace) -> int:
         if old is None:
             _print_alone(title, new, arguments.new)
             continue
-        diff = judge_diff(old.measurement, new.measurement, _tolerance(given, new.measurement))
+        diff = judge_diff(old.measurement, new.measurement, tolerance_of(new.measurement) if given is None else given)
         diffs.append(diff)
         _print_pair(title, diff.verdict, old.measurement, new.measurement)
     paired = set(partners.values())
@@ -111,8 +128,23 @@ def run(arguments: argparse.Namespace) -> int:
     if all(diff.is_empty for diff in diffs):
         raise JetsonError("nothing was compared, since the two hold no timing in common")
     if any(diff.is_worse for diff in diffs):
-        return 1
+        return True
     are_logs = not (olds[0].is_stored or news[0].is_stored)
     if are_logs and len(paired) < len(olds) and len(partners) < len(news):
         raise JetsonError("both logs hold runs that found no partner, so not all was compared; give them like names")
-    return 0
+    return False
+
+
+def run(arguments: argparse.Namespace) -> int:
+    given = None if arguments.tolerance is None else Percent(1000).parse(arguments.tolerance, ("--tolerance",))
+    olds = _read(arguments.old)
+    news = _read(arguments.new)
+    has_failed = _print_failures(_judged(arguments.old), _judged(arguments.new), has_own_tolerance=given is not None)
+    try:
+        is_worse = _print_diffs(arguments, olds, news, given)
+    except JetsonError as error:
+        if not has_failed:
+            raise
+        print(error)
+        return 1
+    return 1 if is_worse or has_failed else 0

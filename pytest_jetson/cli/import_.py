@@ -11,6 +11,7 @@ from ..devices import DEVICES, MODULES, is_family, why_not
 from ..errors import JetsonError, UsageError, nearest
 from ..files import is_safe_name, shown
 from ..records import importing
+from ..records.folders import in_turn
 from ..records.measurement import Environment, Measurement
 from ..records.run import Origin
 from ..records.store import RecordKey, Store, mode_folder, module_folder
@@ -155,6 +156,19 @@ def _describe(measurement: Measurement) -> str:
     return ", ".join(parts)
 
 
+def _check_is_free(store: Store, key: RecordKey, measurement: Measurement) -> None:
+    """An import replaces only a failure, or an import of some of the same files."""
+    old = store.read(key)
+    if not old or old.error:
+        return
+    if old.source is Origin.IMPORTED and set(old.origin) <= set(measurement.origin) and not measurement.error:
+        return
+    held = "a measurement"
+    if old.origin:
+        held = f"an import of {', '.join(old.origin)}; name those files too, to keep them as rounds"
+    raise JetsonError(f"{shown(store.path(key))} already holds {held}. To replace it, delete it first")
+
+
 def run(arguments: argparse.Namespace) -> int:
     if not arguments.json:
         _check(arguments)
@@ -179,23 +193,13 @@ def run(arguments: argparse.Namespace) -> int:
         measurement.notes += arguments.note + _mismatch(measurement.environment)
         module = module_folder(arguments.device, arguments.label)
         key = RecordKey(module, mode_folder(measurement.environment.power_mode), arguments.suite, variant)
-        old = store.read(key)
-        if (
-            old
-            and not old.error
-            and not (
-                old.source is Origin.IMPORTED and set(old.origin) <= set(measurement.origin) and not measurement.error
-            )
-        ):
-            held = (
-                f"an import of {', '.join(old.origin)}; name those files too, to keep them as rounds"
-                if old.origin
-                else "a measurement"
-            )
-            raise JetsonError(f"{shown(store.path(key))} already holds {held}. To replace it, delete it first")
         planned.append((key, measurement))
+    with in_turn(store.root):
+        for key, measurement in planned:
+            _check_is_free(store, key, measurement)
+        for key, measurement in planned:
+            store.write(key, measurement)
     for key, measurement in planned:
-        store.write(key, measurement)
         print(f"{shown(store.path(key))}: {_describe(measurement)}")
         for note in measurement.notes:
             if note not in arguments.note:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 from pathlib import Path
 
 from ..checks.verdict import counted
 from ..errors import JetsonError
 from ..files import shown
-from ..records.orphans import orphans, recorded_suite_files
+from ..records.folders import in_turn
+from ..records.orphans import orphans, recorded_suite_files, why_kept
 from ..suite.project import read_project
 from . import common
 
@@ -30,12 +32,22 @@ def run(arguments: argparse.Namespace) -> int:
         raise JetsonError(f"{project.errors[0]}\nmend that suite first, or its baselines would count as orphans")
     if not project.suites:
         raise JetsonError(f"{root} holds no suite, so every baseline would count as an orphan; run this in the project")
-    found = orphans(store, project.suites)
-    for key in found:
-        print(shown(store.path(key)))
-        if arguments.delete:
-            store.remove(key)
-    if not found:
+    found = []
+    kept = 0
+    with in_turn(store.root) if arguments.delete and store.root.is_dir() else contextlib.nullcontext():
+        for key in orphans(store, project.suites):
+            doubt = why_kept(store, key, project, root)
+            if doubt:
+                kept += 1
+                print(f"kept {key}: {doubt}")
+                continue
+            found.append(key)
+            print(shown(store.path(key)))
+            if arguments.delete:
+                store.remove(key)
+    if kept and not found:
+        print("no baseline is surely without a suite")
+    elif not found:
         print(f"every baseline in {shown(store.root)} belongs to a suite")
     elif arguments.delete:
         print(f"removed {counted(len(found), 'baseline')}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from ..report.history import History, add_to_histories
 from ..report.runs import LoadedRun, load_run, pictures_of
 from ..report.write import check_path, write_report
 from . import common
+
+_NAMED_BY_US = re.compile(r"\d{8}-\d{6}-\d+")  # after the time and the process
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +44,8 @@ def _loaded(store: Store, baselines: Store) -> LoadedRun:
         return load_run(common.open_run(folder), store.read_run(), baselines)
     began = datetime.fromtimestamp(left[0].stat().st_mtime, timezone.utc).isoformat()
     problems = [f"the session of {shown(folder)} ended before it measured anything"]
-    return LoadedRun(folder.name, Run(began, problems=problems, board=board_name(folder.name, UNKNOWN)), [])
+    module = UNKNOWN if _NAMED_BY_US.fullmatch(folder.name) else folder.name
+    return LoadedRun(folder.name, Run(began, problems=problems, board=board_name(module, UNKNOWN)), [])
 
 
 def _when(store: Store, baselines: Store) -> str:

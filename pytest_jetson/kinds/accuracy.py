@@ -52,14 +52,14 @@ def _with_regressions(subject: Subject, measurement: Measurement, verdict: Verdi
     )
     if subject.live:
         subject.live.measurement.regressions = failures
-    if not subject.context.options.update:
+    if not subject.accepts("accuracy"):
         return _joined(verdict, regression)
     verdict.details += [("regressed", failure) for failure in failures]
     return verdict
 
 
 def _with_drift(subject: Subject, measurement: Measurement, verdict: Verdict) -> Verdict:
-    baseline = subject.baseline_to_keep
+    baseline = subject.baseline_to_keep("accuracy")
     if verdict.failed or not baseline:
         return verdict
     return _joined(

@@ -20,6 +20,7 @@ def judge(subject: Subject) -> Verdict:
     if Stage.STARTUP in needed:
         with contextlib.suppress(Unrecorded):  # its limits are then unchecked, and the others can still fail
             measurement = source.startup()
+    measurement = measurement.of_first_build()
     verdict = judge_budget(measurement, budget)
     if measurement.timing and (Stage.TIMING in needed or not source.is_stale):
         verdict.figures = measurement.timing.figures()

@@ -10,8 +10,6 @@ from ..checks.verdict import Verdict, worst_of
 from ..records.run import Outcome
 from .subject import Subject
 
-_FIGURES = ("engine_mb", "memory_mb", "dla_share", "dla_subgraphs", "gpu_layers", "sparse_eligible", "sparse_chosen")
-
 
 def _with_nvidias_builder(subject: Subject, verdict: Verdict) -> Verdict:
     live = subject.live
@@ -27,12 +25,11 @@ def _with_nvidias_builder(subject: Subject, verdict: Verdict) -> Verdict:
 
 def judge(subject: Subject) -> Verdict:
     measurement = subject.source.build()
-    baseline = subject.baseline_to_keep
+    baseline = subject.baseline_to_keep("build")
     verdict = judge_build(
         measurement, subject.variant, subject.source.settings.build, baseline.build if baseline else None
     )
-    figures = {name: getattr(measurement.build, name) for name in _FIGURES}
-    verdict.figures = {name: value for name, value in figures.items() if value is not None}
+    verdict.figures = measurement.build.figures() if measurement.build else {}
     if baseline:
         verdict.note_changes(engine_notes(baseline.build, measurement.build))
     verdict = _with_nvidias_builder(subject, verdict)

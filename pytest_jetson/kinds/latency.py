@@ -138,7 +138,7 @@ def _confirmed(subject: Subject, slow: Verdict) -> Verdict:
 
 def judge(subject: Subject) -> Verdict:
     measurement = _timed(subject)
-    if subject.context.options.update:
+    if subject.accepts("latency"):
         verdict = _as_new_baseline(subject, measurement)
     else:
         verdict = _against_baseline(subject, measurement)

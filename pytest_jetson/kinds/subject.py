@@ -22,6 +22,7 @@ from ..records.baselines import find_baseline
 from ..records.measurement import TIMING, Measurement, Standing
 from ..records.record_files import Damaged, NewerFormat
 from ..records.run import Outcome, Reason
+from ..records.store import mode_folder
 from ..suite.matrix import Variant
 from ..suite.members import Named
 from ..suite.suite import Suite
@@ -54,6 +55,9 @@ class Subject:
         self.variant = source.variant
         self.ended: str | None = None  # why its later tests skip
         self.judged: set[str] = set()  # the kinds of test that it has been through
+        self.unasked: set[str] = set()  # those that an update did not select, and runs only to have a whole baseline
+        self.is_staged = False  # its engine has been set aside for the export
+        self._has_kept_baseline = False
         self.is_ours = False  # this process judges it, and does more than run it for a hand-written test
 
     @property
@@ -72,10 +76,19 @@ class Subject:
                 return None  # an update is how a damaged baseline is mended
             raise
 
-    @property
-    def baseline_to_keep(self) -> Measurement | None:
+    def accepts(self, check: str) -> bool:
+        """Whether what that test finds is to become the baseline, and is not to be judged against it."""
+        return self.context.options.update and check not in self.unasked
+
+    def baseline_to_keep(self, check: str) -> Measurement | None:
         """The baseline that it must not drift from. An update is how drift is accepted."""
-        return None if self.context.options.update else self.baseline
+        return None if self.accepts(check) else self.baseline
+
+    @property
+    def replaces_a_baseline(self) -> bool:
+        """Under an update. One of another power mode stays as it is."""
+        baseline = self.baseline
+        return baseline is not None and mode_folder(baseline.environment.power_mode) == self.source.key.mode
 
     def earlier(self) -> Iterator[Earlier]:
         """The baselines that its scores can be set against, the best first."""
@@ -94,10 +107,13 @@ class Subject:
         return CPU_TOLERANCE if self.variant.target == "cpu" else DEFAULT_TOLERANCE
 
     def timed_for_a_limit(self) -> Measurement:
-        count = self.source.settings.latency.rounds
+        """With several builds, the timing of the first."""
+        latency = self.source.settings.latency
+        builds = 1 if self.variant.target == "cpu" else latency.builds
+        count = latency.rounds
         if not self.context.options.update:
-            count = min(count, ROUNDS_FOR_A_LIMIT)
-        return self.source.timing(Plan(lambda timing: len(timing.rounds) < count, self.tolerance))
+            count = min(count, ROUNDS_FOR_A_LIMIT * builds)
+        return self.source.timing(Plan(lambda timing: len(timing.rounds) < count, self.tolerance)).of_first_build()
 
     def _enter(self) -> Verdict | None:
         """The verdict of a variant that takes no part."""
@@ -186,6 +202,15 @@ class Subject:
                 return [("log", shown(log))]
         return []
 
+    def _keep_baseline(self) -> None:
+        """In the run, so that what it was judged against is known after the baselines have changed."""
+        if self._has_kept_baseline:
+            return
+        with contextlib.suppress(Damaged):  # the tests that need it say what is wrong with it
+            if self.baseline:
+                self.context.run.judged_against.write(self.source.key, self.baseline)
+        self._has_kept_baseline = True
+
     def save(self) -> Verdict | None:
         """Write what is known into the run. Returns the failure to do so."""
         live = self.live
@@ -199,6 +224,7 @@ class Subject:
         elif not live.can_be_timed:
             live.known.verdicts[TIMING] = Standing.SKIPPED
         try:
+            self._keep_baseline()
             self.context.run.write(live.key, live.known, live.kept_outputs)
         except JetsonError as error:
             return Verdict(Outcome.FAILED, str(error), reason=Reason.DISK)
@@ -209,6 +235,12 @@ class Subject:
         """If saving fails, so does a test that has not failed already."""
         failure = self.save()
         return failure if failure and not verdict.failed else verdict
+
+    @property
+    def engine_checksum(self) -> str:
+        """Empty where it is unknown."""
+        known = self.source.known
+        return (known and known.build and known.build.engine_sha256) or ""
 
     def reproduce(self) -> Details:
         """The same engine under NVIDIA's own tools."""

@@ -24,6 +24,8 @@ from ..suite.members import FindSuite, Named
 from ..suite.suite import Suite
 from .subject import Case, Subject, Subjects, disk_failure
 
+_AGAINST_THE_BASELINE = (Reason.SLOWER, Reason.DRIFT, Reason.NOT_COMPARABLE)
+
 
 @functools.lru_cache(maxsize=None)
 def _module(kind: Kind) -> ModuleType:
@@ -49,6 +51,13 @@ class SuiteTest:
             return self.case.variants
         assert self.variant is not None
         return [self.variant]
+
+    @property
+    def is_for(self) -> Sequence[Variant]:
+        """The variants of its own suite that must pass it. A comparison's twin is only a yardstick."""
+        if self.kind.is_of_the_files:
+            return self.suite.variants
+        return [self.variant] if self.variant else self.variants
 
     @property
     def guests(self) -> Sequence[Named]:
@@ -107,26 +116,27 @@ def _beside_the_baseline(subject: Subject, known: Measurement) -> dict[str, str]
 
 
 def _staged(subject: Subject) -> Verdict | None:
-    """Once its last needed test is over, fetch its engine before the cache can lose it. Returns the failure to."""
+    """Once its last needed test is over, fetch its engine before the cache can lose it. Returns the failure to.
+
+    After each later test, make sure that this ran on the same engine.
+    """
     live = subject.live
     if (
         not (live and subject.judged.issuperset(release.NEEDED))
         or Standing.FAILED in live.measurement.verdicts.values()
     ):
         return None
-    from ..measure.staging import stage  # it imports numpy, which a replay does without
+    from ..measure import staging  # it imports numpy, which a replay does without
 
-    failure = subject.obstacle_to(lambda: stage(live), spoils=False)
+    step = staging.check_unchanged if subject.is_staged else staging.stage
+    subject.is_staged = True
+    failure = subject.obstacle_to(lambda: step(live), spoils=False)
     return failure and replace(failure, headline=f"it cannot be exported: {failure.headline}")
 
 
-def judge(test: SuiteTest, subjects: Subjects) -> Verdict:
+def _verdict(test: SuiteTest, subjects: Subjects) -> Verdict:
     if test.case is None:
-        subject = subjects.of(test.suite, test.variants[0])
-        verdict = judge_variant(test.kind, subject)
-        if subjects.context.options.export and test.kind.in_baseline and verdict.outcome is Outcome.PASSED:
-            return _staged(subject) or verdict
-        return verdict
+        return judge_variant(test.kind, subjects.of(test.suite, test.variants[0]))
     try:
         return test.case.judge(subjects)
     except JetsonError as error:
@@ -135,16 +145,36 @@ def judge(test: SuiteTest, subjects: Subjects) -> Verdict:
         return disk_failure(error)
 
 
+def judge(test: SuiteTest, subjects: Subjects) -> Verdict:
+    verdict = _verdict(test, subjects)
+    if subjects.context.options.export and verdict.outcome is Outcome.PASSED:
+        for variant in test.variants:
+            failure = _staged(subjects.of(test.suite, variant))
+            if failure:
+                return failure
+    return verdict
+
+
 def complete(subject: Subject) -> Verdict | None:
-    """Run what no test asked for, since a baseline is whole. Returns the failure that prevents one."""
+    """Run what no test asked for, since a baseline is whole. Returns the failure that prevents one.
+
+    Nobody has asked to accept a regression in those tests, so they are judged against the baseline as on any night.
+    """
     for kind in KINDS:
         known = subject.source.known
         if not (known and known.build) or known.error or Standing.FAILED in known.verdicts.values():
             return None
         if not kind.in_baseline or kind.name in subject.judged:
             continue
+        with contextlib.suppress(JetsonError):  # the test says what is wrong with the baseline
+            if subject.replaces_a_baseline:
+                subject.unasked.add(kind.name)
         verdict = judge_variant(kind, subject)
-        if standing(verdict, subject.source.xfail(kind.name)) is Standing.FAILED:
-            headline = f"not accepted, since it fails {kind.name}: {verdict.headline}"
-            return replace(verdict, headline=headline, reason=Reason.BROKEN)
+        if standing(verdict, subject.source.xfail(kind.name)) not in (Standing.FAILED, Standing.DRIFTED):
+            continue
+        headline = f"not accepted, since it fails {kind.name}: {verdict.headline}"
+        if verdict.reason in _AGAINST_THE_BASELINE:
+            known.unasked.append(kind.name)
+            verdict.details.append(("to accept", f"select {kind.name}[{subject.variant.id}] too"))
+        return subject.saved(replace(verdict, headline=headline, reason=Reason.BROKEN))
     return None

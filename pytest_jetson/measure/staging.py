@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 from typing import cast
 
@@ -11,6 +12,17 @@ from .live import LiveSource
 from .tensorrt_engine import TensorRTEngine
 
 _CACHES = {"calibration.cache": ".calibration.cache", "timing.cache": ".timing.cache"}
+_REPLACED = "the engine in the cache is no longer the one that was judged; run it again"
+
+
+def check_unchanged(source: LiveSource) -> None:
+    """Another session may have rebuilt it, or this one may have, after the cache lost it."""
+    facts = source.context.workspace.scratch / "facts.json"
+    build = source.measurement.build
+    is_cached = cast(TensorRTEngine, source.engine).fetch(facts.name, facts)
+    if build and is_cached and json.loads(facts.read_text())["sha256"] != build.engine_sha256:
+        shutil.rmtree(source.context.run.staging(source.suite.name, source.variant.id), ignore_errors=True)
+        raise JetsonError(_REPLACED)
 
 
 def stage(source: LiveSource) -> None:
@@ -23,7 +35,7 @@ def stage(source: LiveSource) -> None:
     # Another session may have rebuilt it, or the cache may have lost it in mid-test.
     if not (build and engine.fetch("engine.plan", plan) and sha256(plan) == build.engine_sha256):
         shutil.rmtree(folder, ignore_errors=True)
-        raise JetsonError("the engine in the cache is no longer the one that was judged; run it again")
+        raise JetsonError(_REPLACED)
     for cached, suffix in _CACHES.items():
         engine.fetch(cached, folder / f"{name}{suffix}")
     graph = engine.built_graph

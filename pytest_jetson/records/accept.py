@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass, field, replace
 from typing import Callable
 
 from ..errors import JetsonError
 from ..files import write_atomically
 from ..kind_table import KINDS
+from .folders import in_turn
 from .interference import interference, workload_interference
 from .measurement import TIMING, Measurement, Standing
 from .record_files import NewerFormat
 from .run import Origin
 from .store import RecordKey, Store
+
+Tell = Callable[[RecordKey, "Measurement | None", Measurement], None]  # of a baseline, and what is about to replace it
 
 
 @dataclass
@@ -20,7 +24,7 @@ class Acceptance:
     written: list[RecordKey] = field(default_factory=list)
     refused: list[tuple[RecordKey, str]] = field(default_factory=list)
     calls: int = 0
-    regressions: list[tuple[RecordKey, str]] = field(default_factory=list)
+    error: str | None = None  # what stopped it, such as a full disk
 
 
 def refusal(measurement: Measurement) -> str | None:
@@ -48,32 +52,56 @@ def _is_known_not_to_build(measurement: Measurement) -> bool:
     return not measurement.build and Standing.XFAILED in measurement.verdicts.values()
 
 
-def _why_protected(baselines: Store, key: RecordKey) -> str | None:
+def _replaced(baselines: Store, key: RecordKey) -> Measurement | None:
     try:
-        baselines.read(key, with_accuracy=False)
-    except NewerFormat as error:
-        return str(error)
+        return baselines.read(key)
+    except NewerFormat:
+        raise
     except JetsonError:
-        pass  # an update is how a damaged baseline is mended
-    return None
+        return None  # an update is how a damaged baseline is mended
 
 
-def accept(run: Store, baselines: Store, chosen: Callable[[RecordKey], bool] = lambda _: True) -> Acceptance:
-    """Copy what is fit to be a baseline. Other variants' baselines are left as they are."""
+def _take(run: Store, baselines: Store, key: RecordKey, measurement: Measurement, tell: Tell) -> int:
+    """Returns the number of recorded calls. The JSON goes last, since it is what makes the rest a baseline."""
+    outputs = run.kept_outputs(key, measurement)
+    tell(key, _replaced(baselines, key), measurement)
+    calls = sorted(run.path(key, ".calls").glob("*.npz"))
+    for call in calls:
+        write_atomically(baselines.call_path(key, call.stem), call.read_bytes())
+    baselines.write(key, replace(measurement, regressions=[], unasked=[]), outputs.read_bytes() if outputs else None)
+    return len(calls)
+
+
+def accept(
+    run: Store, baselines: Store, tell: Tell, chosen: Callable[[RecordKey], bool] = lambda _: True, whole: bool = True
+) -> Acceptance:
+    """Copy what is fit to be a baseline. Other variants' baselines are left as they are.
+
+    With `whole`, the user has asked for each measurement as it is, and not only for some of its tests.
+    """
     outcome = Acceptance()
-    for key in list(filter(chosen, run.record_keys())):
-        measurement = run.read(key)
-        if measurement is None or _is_known_not_to_build(measurement):
-            continue
-        reason = _why_protected(baselines, key) or refusal(measurement)
-        if reason:
-            outcome.refused.append((key, reason))
-            continue
-        outputs = run.kept_outputs(key, measurement)
-        outcome.regressions += [(key, regression) for regression in measurement.regressions]
-        baselines.write(key, replace(measurement, regressions=[]), outputs.read_bytes() if outputs else None)
-        outcome.written.append(key)
-        for call in sorted(run.path(key, ".calls").glob("*.npz")):
-            write_atomically(baselines.call_path(key, call.stem), call.read_bytes())
-            outcome.calls += 1
+    try:
+        with contextlib.ExitStack() as turn:
+            is_our_turn = False
+            for key in list(filter(chosen, run.record_keys())):
+                measurement = run.read(key)
+                if measurement is None or _is_known_not_to_build(measurement):
+                    continue
+                reason = refusal(measurement)
+                if measurement.unasked and not (whole or reason):
+                    reason = f"it fails its {measurement.unasked[0]} test, which this update did not select"
+                if reason:
+                    outcome.refused.append((key, reason))
+                    continue
+                if not is_our_turn:  # only now, since it makes the folder
+                    turn.enter_context(in_turn(baselines.root))
+                    is_our_turn = True
+                try:
+                    outcome.calls += _take(run, baselines, key, measurement, tell)
+                except NewerFormat as error:
+                    outcome.refused.append((key, str(error)))
+                else:
+                    outcome.written.append(key)
+    except JetsonError as error:
+        outcome.error = str(error)
     return outcome

@@ -4,7 +4,7 @@ These classes are the stored format: a field may be added with a default, and ne
 They spell their types with `typing`, because Python 3.8 must evaluate them to read a file.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Dict, List, Optional
 
@@ -45,6 +45,7 @@ class Standing(Word):
 VERSIONS = {"tensorrt": "TensorRT", "l4t": "L4T", "jetpack": "JetPack", "cuda": "CUDA", "onnxruntime": "ONNX Runtime"}
 TIMING = "timing"  # its name in `Measurement.verdicts`
 _FIGURES = ("median_ms", "p99_ms", "latency_ms", "held_ms", "enqueue_ms", "qps", "watts", "energy_mj")
+_OF_A_BUILD = ("engine_mb", "memory_mb", "dla_share", "dla_subgraphs", "gpu_layers", "sparse_eligible", "sparse_chosen")
 FLAG_ROUTES = (Route.FLAGS, Route.CALIBRATOR, Route.CALIBRATION_CACHE)  # the builder may keep any layer wider
 
 
@@ -92,6 +93,11 @@ class Build:
     calibration: Optional[str] = None
     warnings: List[str] = field(default_factory=list)
     errors: List[str] = field(default_factory=list)  # those that the builder logged and got over
+
+    def figures(self) -> Dict[str, float]:
+        """Those that are known, by the names of their JUnit properties."""
+        found = {name: getattr(self, name) for name in _OF_A_BUILD}
+        return {name: value for name, value in found.items() if value is not None}
 
 
 @dataclass
@@ -158,6 +164,13 @@ class Measurement:
     startup: Optional[Startup] = None  # the medians of several
     workload: Optional[Course] = None
     regressions: List[str] = field(default_factory=list)  # in a run: what accepting it would accept
+    unasked: List[str] = field(default_factory=list)  # in an update's run: tests that it fails, and nobody selected
 
     def typical(self, figure: str) -> Optional[float]:
         return self.timing.typical(figure) if self.timing else None
+
+    def of_first_build(self) -> "Measurement":
+        """Where the rounds were spread over builds, with those alone of the engine that every other test is of."""
+        if not (self.timing and any(one.build for one in self.timing.rounds)):
+            return self
+        return replace(self, timing=replace(self.timing, rounds=[one for one in self.timing.rounds if one.build == 1]))

@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 from pathlib import Path
 from typing import Iterator, Sequence
 
 from ..errors import JetsonError
+from ..files import shown
+from ..kind_table import WITH_RECORD
+from ..suite.load import SUFFIX
+from ..suite.project import Project
 from ..suite.suite import Suite, file_from, group_name
+from .record_files import NewerFormat
+from .run import Origin
 from .store import RecordKey, Store, module_of
 
 
@@ -19,11 +26,45 @@ def orphans(store: Store, suites: Sequence[Suite]) -> list[RecordKey]:
         for suite in suites:
             if suite.name == suite_name:
                 found.update(variant.id for variant in suite.variants_on(module))
-                found.update(map(group_name, suite.document.concurrent))
-                found.update(map(group_name, suite.document.workload))
+                found.update(group_name(table) for kind in WITH_RECORD for table in getattr(suite.document, kind))
         return found
 
     return [key for key in store.record_keys() if key.variant not in names_in_use(key.suite, module_of(key.module))]
+
+
+def _why_its_suite_may_exist(name: str, file: str | None, root: Path, others: Sequence[Path]) -> str | None:
+    """`others` are the project's TOML files that are no suites."""
+    for path in others:
+        is_named_alike = path.name.lower() in (f"{name.lower()}.toml", f"{name.lower()}{SUFFIX}")
+        if is_named_alike or (file and file_from(path, root) == file):
+            return f"{shown(path)} is still there, though it is no suite now; mend or delete that file"
+    if file is None:
+        return None
+    path = root / file
+    if path.is_symlink() and not path.exists():
+        return f"{shown(path)} is a link that leads nowhere; mend or delete it"
+    if path.parent.is_dir() and not (os.access(path.parent, os.R_OK) and any(path.parent.iterdir())):
+        return f"{shown(path.parent)} is empty or closed, as an absent submodule or disk is; fill or remove that folder"
+    return None
+
+
+def why_kept(store: Store, key: RecordKey, project: Project, root: Path) -> str | None:
+    """For an orphan: why it is not surely gone."""
+    found = None
+    try:
+        found = store.read(key, with_accuracy=False)
+    except NewerFormat:
+        return "a newer release wrote it, and may know what it is of"
+    except JetsonError:
+        pass  # it goes by its name
+    if any(suite.name == key.suite for suite in project.suites):
+        return None
+    file = found.suite_file if found else None
+    if found and found.declared is not None and file is None:
+        return "its suite lies outside the project; name its folder, or if it is gone, delete this by hand"
+    if found and found.source is Origin.IMPORTED:
+        return "it was imported, perhaps for a suite that is yet to be written; delete it by hand"
+    return _why_its_suite_may_exist(key.suite, file, root, project.others)
 
 
 def _suite_files(store: Store) -> Iterator[tuple[str, str | None]]:

@@ -122,7 +122,12 @@ def read_measurement(path: Path, with_accuracy: bool = True) -> Measurement:
     if not with_accuracy:
         data["accuracy"] = None
     elif isinstance(accuracy, dict) and "beside" in accuracy:
-        data["accuracy"] = _accuracy_beside(path, accuracy["beside"])
+        try:
+            data["accuracy"] = _accuracy_beside(path, accuracy["beside"])
+        except Damaged:
+            if _parse(path) == data:
+                raise
+            return read_measurement(path)  # it was replaced while we read it
     measurement = _decoded(path, Measurement, data)
     for flaw in flaws(measurement, with_accuracy):
         raise Damaged(f"{shown(path)}: {flaw}; {MEND}")
@@ -131,20 +136,30 @@ def read_measurement(path: Path, with_accuracy: bool = True) -> Measurement:
     return measurement
 
 
-def write_measurement(path: Path, measurement: Measurement) -> None:
+def write_measurement(path: Path, measurement: Measurement, outputs: bytes | None = None) -> None:
     """The files beside it go first, and those of its predecessor last, so that a crash leaves one of the two whole."""
-    data = codec.encode(measurement)
     accuracy = measurement.accuracy
-    current = [beside(path, accuracy.tensors, ".npz")] if accuracy else []
+    sides = {}
+    if accuracy and outputs is not None:
+        accuracy.tensors = checksum(outputs)
+        sides[path.with_name(f"{path.stem}.{accuracy.tensors}.npz")] = outputs
+    data = codec.encode(measurement)
     content = json.dumps(data.get("accuracy"), allow_nan=False).encode()
     version = 1
     if accuracy and len(content) > MAX_INLINE_BYTES:
         version = 2
         data["accuracy"] = {"beside": checksum(content), **accuracy.figures()}
-        file = path.with_name(f"{path.stem}.{checksum(content)}.gz")
-        write_atomically(file, gzip.compress(content, compresslevel=6, mtime=0))
-        current.append(file)
-    _write(path, version, data)
+        sides[path.with_name(f"{path.stem}.{checksum(content)}.gz")] = gzip.compress(content, compresslevel=6, mtime=0)
+    new = [file for file in sides if not file.exists()]
+    try:
+        for file, side in sides.items():
+            write_atomically(file, side)
+        _write(path, version, data)
+    except JetsonError:
+        for file in filter(Path.exists, new):
+            file.unlink()
+        raise
+    kept_outputs = beside(path, accuracy.tensors, ".npz") if accuracy else None
     for other in companions(path):
-        if other not in current:
+        if other not in sides and other != kept_outputs:
             other.unlink(missing_ok=True)

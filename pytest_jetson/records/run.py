@@ -1,11 +1,13 @@
 """A session's results, as `run.json` stores them. A field may be added with a default, and never renamed or removed."""
 
 from dataclasses import dataclass, field
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Tuple
 
+from ..kind_table import WITH_RECORD
 from ..worker.codec import Word
 
 REPLAY_OF = "replay of"  # in the first line of a replay's header, by which stored runs are told apart
+UNFINISHED = "the session has not finished"
 
 
 class Outcome(Word):
@@ -47,6 +49,10 @@ class Reason(Word):
     HEAVY = "heavy"  # its suite is measured only when it is asked for
 
 
+def engine_name(suite: str, variant: str) -> str:
+    return f"{suite}/{variant}"
+
+
 @dataclass
 class Result:
     """The outcome of one test."""
@@ -67,6 +73,31 @@ class Result:
     new_model: Dict[str, str] = field(default_factory=dict)  # by heading: the baseline's model beside a changed one
     changes: List[str] = field(default_factory=list)  # the lines of `advice` that tell of a change since the baseline
     board: Optional[str] = None  # "module/mode", in a run of several
+    engines: Dict[str, str] = field(default_factory=dict)  # that took part, with their checksums, or "" if unknown
+
+    @property
+    def name(self) -> str:
+        """Without its file."""
+        return self.test.partition("::")[2]
+
+    @property
+    def headline(self) -> str:
+        return self.message.partition("\n")[0]
+
+    @property
+    def own_record(self) -> Optional[str]:
+        """What stands for the variant in the name of a measurement of several engines, if it is of that kind."""
+        if self.check not in WITH_RECORD:
+            return None
+        label = self.name[len(self.check) + 1 : -1]
+        return f"{self.check}-{label.rpartition('/')[2]}"
+
+    @property
+    def records(self) -> List[Tuple[str, str]]:
+        """The suite and the name of each measurement that it rests on."""
+        found = [(self.suite, name) for name in (self.own_record, self.variant) if name]
+        found += [(suite, variant) for suite, _, variant in (name.partition("/") for name in self.engines)]
+        return list(dict.fromkeys(found))
 
     @property
     def is_red(self) -> bool:
@@ -98,6 +129,7 @@ class Run:
     board: Optional[str] = None  # "module/mode", in a run of one
     commit: Optional[str] = None  # of the user's project
     scope: Optional[Scope] = None
+    holds_baselines: Optional[bool] = None  # its folder has a copy of each baseline that it was judged against
 
     @property
     def is_replay(self) -> bool:

@@ -6,13 +6,15 @@ import contextlib
 import os
 import shutil
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
 
 from ..devices import DEVICES, UNKNOWN_JETSON
 from ..errors import JetsonError
-from ..files import folder_name, is_safe_name, lfs_oid, shown, write_atomically
+from ..files import PARTIAL_FILES, folder_name, is_safe_name, lfs_oid, shown
+from .folders import remove_partial_files
 from .measurement import Measurement
 from .pictures import Picture, Pictures
 from .record_files import (
@@ -26,9 +28,10 @@ from .record_files import (
     write_measurement,
     write_record,
 )
-from .run import Run
+from .run import UNFINISHED, Result, Run
 
 UNKNOWN = "unknown"
+_SO_FAR = ".results"
 
 
 def module_folder(module: str, label: str | None) -> str:
@@ -132,10 +135,7 @@ class Store:
         return path
 
     def write(self, key: RecordKey, measurement: Measurement, outputs: bytes | None = None) -> None:
-        if outputs is not None and measurement.accuracy:
-            measurement.accuracy.tensors = checksum(outputs)
-            write_atomically(self.path(key, f".{measurement.accuracy.tensors}.npz"), outputs)
-        write_measurement(self.path(key), measurement)
+        write_measurement(self.path(key), measurement, outputs)
 
     def write_pictures(self, key: RecordKey, pictures: list[Picture]) -> None:
         if pictures:
@@ -163,22 +163,50 @@ class Store:
         """Where engines wait to be exported, by suite and variant."""
         return self.root.joinpath(".export", *names)
 
+    @property
+    def judged_against(self) -> Store:
+        """Of a run: the baseline of each measurement, under that measurement's key."""
+        return Store(self.root / ".baselines")
+
+    @property
+    def has_run(self) -> bool:
+        return (self.root / "run.json").is_file()
+
     def read_run(self) -> Run:
-        path = self.root / "run.json"
-        return read_record(path, Run) if path.is_file() else Run()
+        """One that is still going, or was killed, has the results that it had got to."""
+        if not self.has_run:
+            return Run(problems=["its session did not finish"] if (self.root / "logs").is_dir() else [])
+        run = read_record(self.root / "run.json", Run)
+        if UNFINISHED in run.problems:
+            run.results = self.results_so_far()
+        return run
 
     def write_run(self, run: Run) -> None:
         write_record(self.root / "run.json", run)
+        if UNFINISHED not in run.problems:
+            shutil.rmtree(self.root / _SO_FAR, ignore_errors=True)
+
+    def add_result(self, result: Result) -> None:
+        """As soon as its test is over, from whichever process ran it."""
+        write_record(self.root / _SO_FAR / f"{time.time_ns()}-{os.getpid()}.json", result)
+
+    def results_so_far(self) -> list[Result]:
+        found = (read_record(path, Result) for path in sorted(self.root.glob(f"{_SO_FAR}/*.json")))
+        return list({result.test: result for result in found}.values())
 
     def set_aside(self) -> None:
         """A run is one session's. An earlier one is moved aside, never mixed in or deleted."""
+        shutil.rmtree(self.staging(), ignore_errors=True)
+        for path in self.root.glob(PARTIAL_FILES):
+            path.unlink()
         modules = {key.module for key in self.record_keys() if module_of(key.module) in (*DEVICES, UNKNOWN_JETSON)}
-        if not modules and not (self.root / "run.json").exists():
+        ours = [self.root / name for name in ("run.json", *modules, self.judged_against.root.name, _SO_FAR)]
+        if not any(map(Path.exists, ours)):
             return
         try:
             aside = Path(tempfile.mkdtemp(prefix=".earlier-", dir=self.root))
-            for name in (*modules, "run.json", "logs"):
-                if (self.root / name).exists():
-                    (self.root / name).rename(aside / name)
+            for path in filter(Path.exists, (*ours, self.root / "logs")):
+                path.rename(aside / path.name)
+            remove_partial_files(aside)
         except OSError as error:
             raise JetsonError(f"{shown(self.root)}: cannot be written: {error.strerror}") from None

@@ -6,7 +6,7 @@ import contextlib
 from dataclasses import dataclass, field, replace
 from typing import Collection, Iterator, Sequence
 
-from ..checks.comparison import DEFAULT_TOLERANCE
+from ..checks.comparison import tolerance_of
 from ..checks.conditions import obstacles
 from ..checks.diff import judge_diff
 from ..checks.verdict import lines, ms
@@ -24,16 +24,13 @@ class Pair:
 
     key: RecordKey
     measurement: Measurement
-    baseline: Measurement | None  # None too where the measurement is the baseline itself
-    is_baseline: bool
+    baseline: Measurement | None  # that it was judged against; never the measurement itself
+    is_baseline: bool  # today
     is_comparable: bool
 
     @property
     def tolerance(self) -> float:
-        timing = self.measurement.timing
-        if timing and timing.tolerance is not None:
-            return timing.tolerance
-        return DEFAULT_TOLERANCE
+        return tolerance_of(self.measurement)
 
     @property
     def timed_against(self) -> Measurement | None:
@@ -87,15 +84,18 @@ def _unjudged(pair: Pair) -> Result:
     return replace(result, outcome=verdict.outcome, message=message, source=measurement.source, reason=verdict.reason)
 
 
-def _pair(store: Store, key: RecordKey, baselines: Store, against: str | None) -> Pair | None:
+def _pair(store: Store, key: RecordKey, baselines: Store, run: Run) -> Pair | None:
     measurement = store.read(key, with_accuracy=False)
     if not measurement or measurement.members:
         return None
-    baseline = find_baseline(baselines, key, baselines.modes(key.module), against, with_accuracy=False)
-    if baseline == measurement:
-        return Pair(key, measurement, None, is_baseline=True, is_comparable=True)
-    is_comparable = bool(against) or not (baseline and obstacles(baseline, measurement))
-    return Pair(key, measurement, baseline, is_baseline=False, is_comparable=is_comparable)
+    baseline = find_baseline(baselines, key, baselines.modes(key.module), run.against, with_accuracy=False)
+    is_baseline = baseline == replace(measurement, regressions=[], unasked=[])
+    if run.holds_baselines:
+        baseline = store.judged_against.read(key, with_accuracy=False)
+    elif is_baseline:
+        baseline = None
+    is_comparable = bool(run.against) or not (baseline and obstacles(baseline, measurement))
+    return Pair(key, measurement, baseline, is_baseline, is_comparable)
 
 
 def _is_among(key: RecordKey, places: Collection[tuple[str | None, str, str | None]]) -> bool:
@@ -110,15 +110,15 @@ def _judged_pairs(store: Store, run: Run, baselines: Store, keys: Sequence[Recor
     for key in keys:
         if _is_among(key, shown):
             with contextlib.suppress(JetsonError):  # its tests have said what is wrong with it
-                yield _pair(store, key, baselines, run.against)
+                yield _pair(store, key, baselines, run)
 
 
 def _workloads(store: Store, run: Run, keys: Sequence[RecordKey]) -> Iterator[tuple[RecordKey, Measurement]]:
     """Those that were run or replayed, and are not stale."""
     shown = {
-        (result.board, result.suite, f"workload-{result.test.rpartition('::workload[')[2][:-1].rpartition('/')[2]}")
+        (result.board, result.suite, result.own_record)
         for result in run.results
-        if result.check == "workload" and result.source and result.reason is not Reason.NO_RECORDING
+        if result.own_record and result.source and result.reason is not Reason.NO_RECORDING
     }
     for key in keys:
         if _is_among(key, shown):
@@ -147,6 +147,5 @@ def load_run(store: Store, run: Run, baselines: Store, keys: Sequence[RecordKey]
     if run.started or run.results:
         judged = list(filter(None, _judged_pairs(store, run, baselines, keys)))
         return LoadedRun(store.root.name, run, judged, dict(_workloads(store, run, keys)))
-    pairs = list(filter(None, (_pair(store, key, baselines, None) for key in keys)))
-    problems = ["its session did not finish"] if (store.root / "logs").is_dir() else []
-    return LoadedRun(store.root.name, Run(results=list(map(_unjudged, pairs)), problems=problems), pairs)
+    pairs = list(filter(None, (_pair(store, key, baselines, run) for key in keys)))
+    return LoadedRun(store.root.name, Run(results=list(map(_unjudged, pairs)), problems=run.problems), pairs)

@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import Sequence
 
 from ..checks.outcome import checked_an_engine
-from ..checks.verdict import counted
+from ..checks.replacement import changes_taken, warnings
+from ..checks.verdict import counted, lines
 from ..files import shown
 from ..machines.progress import Work
 from ..records.accept import Acceptance
+from ..records.measurement import Measurement
 from ..records.run import Outcome, Result, Run
+from ..records.store import RecordKey
 from . import tables
 from .brief import in_brief
 from .score_tables import score_tables
@@ -60,12 +63,17 @@ def work_line(work: Counter[Work]) -> str:
     return f"work: {', '.join(done) or 'nothing was converted, calibrated or built, and no reference computed'}"
 
 
+def replacement(key: RecordKey, old: Measurement | None, new: Measurement, results: Sequence[Result]) -> list[str]:
+    """What is told before a measurement becomes a baseline. `results` are those of its run."""
+    title = f"{key.suite} {key.variant}"
+    details = changes_taken(old, new)
+    failed = [result for result in results if result.is_red and (key.suite, key.variant) in result.records]
+    details += [("failed", f"{result.name}: {result.headline}") for result in failed]
+    heading = f"{'replacing the' if old else 'new'} baseline of {title} on {key.board}"
+    return [*(f"{label}: {title}: {text}" for label, text in warnings(old, new)), heading, *lines(details)]
+
+
 def acceptance(outcome: Acceptance, baselines: Path) -> list[str]:
     calls = f" and {counted(outcome.calls, 'recorded call')}" if outcome.calls else ""
     written = f"accepted: {counted(len(outcome.written), 'baseline')}{calls} written to {shown(baselines)}"
-    regressions = [f"accepted a regression: {key.suite} {key.variant}: {text}" for key, text in outcome.regressions]
-    return [
-        written,
-        *regressions,
-        *(f"refused: {key.suite} {key.variant}: {reason}" for key, reason in outcome.refused),
-    ]
+    return [written, *(f"refused: {key.suite} {key.variant}: {reason}" for key, reason in outcome.refused)]

@@ -1,22 +1,24 @@
-"""What no single test can see: overrides that never hold, and baselines that have lost their suite."""
+"""What no single test can see: overrides that never hold, lost suites, and the tests that did not run."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from typing import List, Sequence
 
+from ..checks.release import Demand
 from ..checks.verdict import counted
 from ..devices import covers
 from ..errors import JetsonError
 from ..files import shown
 from ..measure.context import Context
-from ..records.orphans import has_baselines, orphans, recorded_suite_files
+from ..records.orphans import has_baselines, orphans, recorded_suite_files, why_kept
 from ..records.store import UNKNOWN, RecordKey, module_of
 from ..suite.extends import Place
 from ..suite.idle_overrides import idle_overrides
 from ..suite.project import read_project
 from ..suite.suite import Suite
 from .commands import prune_command
+from .export import demands_of
 from .state import State
 
 _MOST_NAMED = 8
@@ -27,6 +29,7 @@ class Audit:
     notes: List[str] = field(default_factory=list)
     lost_suites: List[str] = field(default_factory=list)  # files that have baselines, and are no longer suites
     has_suites: bool = False
+    demands: List[Demand] = field(default_factory=list)  # under an export
 
 
 def _power_modes(context: Context, suite: Suite) -> Sequence[str] | None:
@@ -79,13 +82,17 @@ def _orphans(state: State, suites: list[Suite]) -> list[RecordKey]:
     if project.errors:
         return own
     existing = collected | {suite.name for suite in project.suites}
-    return own + [key for key in found if key.suite not in existing]
+    lost = [key for key in found if key.suite not in existing]
+    return own + [key for key in lost if not why_kept(store, key, project, state.config.rootpath)]
 
 
 def audit(state: State) -> Audit:
     context = state.context
     suites = list(state.suites.values())
     found = Audit(has_suites=bool(suites))
+    if context.options.export:
+        for suite in suites:
+            found.demands += demands_of(suite, context.device.module, state.neighbourhood)
     found.notes += _idle(context, suites) + _not_replayed(context)
     names = [suite.name for suite in suites]
     for path in state.passed_over:

@@ -11,11 +11,15 @@ from typing import Callable, Sequence
 import pytest
 
 from ..checks.outcome import Ending, session_problems
+from ..checks.release import Demand
 from ..errors import JetsonError
 from ..files import describe_os_error
 from ..measure.context import Context
 from ..records.accept import Acceptance, accept
-from ..records.run import Run
+from ..records.measurement import Measurement
+from ..records.run import Result, Run
+from ..records.store import RecordKey
+from ..report import terminal
 from ..report.fleet import Fleet
 from ..report.runs import LoadedRun, load_run, pictures_of
 from ..report.write import write_report
@@ -27,15 +31,22 @@ from .state import State
 class Closing:
     run: Run
     acceptance: Acceptance | None = None
+    taken: list[str] = field(default_factory=list)  # the lines that tell what the update changed
     export: Export | None = None
     reports: list[Path] = field(default_factory=list)  # those that were written
 
 
-def _stored(context: Context, run: Run) -> Run:
+def stored_result(context: Context, result: Result) -> Result:
+    return replace(result, message=context.scrub(result.message), advice=list(map(context.scrub, result.advice)))
+
+
+def stored_run(context: Context, run: Run) -> Run:
+    """It holds no paths of this machine."""
+
     def scrubbed(lines: Sequence[str]) -> list[str]:
         return list(map(context.scrub, lines))
 
-    results = [replace(r, message=context.scrub(r.message), advice=scrubbed(r.advice)) for r in run.results]
+    results = [stored_result(context, result) for result in run.results]
     if run.scope:
         run = replace(run, scope=replace(run.scope, filters=scrubbed(run.scope.filters)))
     return replace(
@@ -71,10 +82,10 @@ def _write(state: State, closing: Closing, loaded: LoadedRun | None) -> list[str
     """Returns the errors. One file that cannot be written does not keep the others from it."""
     context = state.context
     was_named = state.config.option.jetson_out and context.options.out != context.options.replay
-    writes_run = was_named or (context.live and closing.run.results)
+    writes_run = was_named or (context.live and (closing.run.results or context.run.has_run))
     if not writes_run and not loaded:
         return []
-    run = _stored(context, closing.run)
+    run = stored_run(context, closing.run)
     errors = _error_of(lambda: context.run.write_run(run)) if writes_run else []
     closing.reports.clear()
     if loaded is None:
@@ -88,11 +99,12 @@ def _write(state: State, closing: Closing, loaded: LoadedRun | None) -> list[str
     return errors
 
 
-def _export(context: Context, closing: Closing, ending: Ending) -> list[str]:
+def _export(context: Context, closing: Closing, ending: Ending, demands: Sequence[Demand]) -> list[str]:
     """Returns the errors. An interrupted session exports nothing, since its later tests might have failed."""
 
     def write() -> None:
-        closing.export = export(context, [] if ending.interrupted else _stored(context, closing.run).results)
+        results = [] if ending.interrupted else stored_run(context, closing.run).results
+        closing.export = export(context, demands, results)
 
     errors = _error_of(write)
     shutil.rmtree(context.run.staging(), ignore_errors=True)
@@ -101,18 +113,24 @@ def _export(context: Context, closing: Closing, ending: Ending) -> list[str]:
     return errors
 
 
-def close(state: State, run: Run, ending: Ending) -> Closing:
+def _update(context: Context, closing: Closing) -> None:
+    def tell(key: RecordKey, old: Measurement | None, new: Measurement) -> None:
+        closing.taken += terminal.replacement(key, old, new, closing.run.results)
+
+    closing.acceptance = accept(context.run, context.baselines, tell, whole=False)
+    if closing.acceptance.error:
+        raise JetsonError(closing.acceptance.error)
+
+
+def close(state: State, run: Run, ending: Ending, demands: Sequence[Demand]) -> Closing:
     context = state.context
     closing = Closing(run)
     # Before an update, while the old baselines are there to compare with.
     loaded = _loaded(context, run) if state.reports else None
 
-    def update() -> None:
-        closing.acceptance = accept(context.run, context.baselines)
-
-    errors = _error_of(update) if context.options.update else []
+    errors = _error_of(lambda: _update(context, closing)) if context.options.update else []
     if context.options.export:
-        errors += _export(context, closing, ending)
+        errors += _export(context, closing, ending, demands)
     refused = [f"{key.suite} {key.variant}" for key, _ in closing.acceptance.refused] if closing.acceptance else []
     ending = replace(ending, refused=refused, errors=errors)
     run.problems = session_problems(run.results, ending)
@@ -130,11 +148,11 @@ def fail_session(session: pytest.Session, problems: Sequence[str], own_plugin: o
     plugins = session.config.pluginmanager
     location = ("pytest-jetson", None, "session")
     report = pytest.TestReport("pytest-jetson::session", location, {}, "failed", "\n".join(problems), "call")
-    terminal = plugins.get_plugin("terminalreporter")
+    reporter = plugins.get_plugin("terminalreporter")
     # It is no test that could be run again, and the terminal's progress line is over.
-    spared = [own_plugin, terminal, *map(plugins.get_plugin, ("lfplugin", "stepwiseplugin", "dsession"))]
+    spared = [own_plugin, reporter, *map(plugins.get_plugin, ("lfplugin", "stepwiseplugin", "dsession"))]
     plugins.subset_hook_caller("pytest_runtest_logreport", list(filter(None, spared)))(report=report)
-    if terminal:
-        terminal.stats.setdefault("failed", []).append(report)
+    if reporter:
+        reporter.stats.setdefault("failed", []).append(report)
     if session.exitstatus == pytest.ExitCode.OK:
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -22,7 +22,7 @@ from ..measure.live import LiveSource
 from ..measure.runner import Runner
 from ..records.measurement import Environment, Measurement
 from ..records.npz import pack, unpack
-from ..records.run import Outcome, Result
+from ..records.run import Outcome, Result, engine_name
 from ..suite.load import SUFFIX, load
 from ..suite.matrix import Variant
 from ..suite.project import toml_files
@@ -179,6 +179,8 @@ class Jetson:
         result.stale = subject.source.is_stale
         earlier = self._node.stash.get(RESULT, None)
         result.source = earlier.source if earlier else None
+        result.engines = dict(earlier.engines) if earlier else {}
+        result.engines[engine_name(subject.suite.name, subject.variant.id)] = subject.engine_checksum
         self._node.stash[RESULT] = result
         return result
 

@@ -17,16 +17,17 @@ from ..errors import JetsonError
 from ..files import describe_os_error, printable, shown, write_atomically
 from ..machines.progress import Work
 from ..measure.context import Context
-from ..records.run import Outcome, Result, Run
+from ..records.run import UNFINISHED, Outcome, Result, Run
 from ..records.store import board_name, mode_folder
 from ..report import terminal
 from ..suite.extends import is_shared
 from ..suite.load import why_no_suite
 from ..worker import codec
 from .audit import Audit, audit
-from .closing import Closing, close, fail_session
+from .closing import Closing, close, fail_session, stored_result, stored_run
 from .commands import has_failed_enough, next_command, scope_of
 from .items import SuiteItem
+from .options import runs_no_test
 from .state import RESULT, State
 
 
@@ -68,6 +69,7 @@ class SessionHooks:
         self._audit = Audit()
         self._workers_work: Counter[Work] = Counter()
         self._header_was_shown = False
+        self._has_begun = False
         self._closing: Closing | None = None
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
@@ -96,6 +98,16 @@ class SessionHooks:
         except JetsonError as error:
             raise pytest.UsageError(str(error)) from None
 
+    @pytest.hookimpl(wrapper=True, specname="pytest_collection_modifyitems")
+    def pytest_keep_the_files_tests(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+        """No engine is exported without them, and a choice of variants by name would leave them out."""
+        yield
+        if not self._config.option.jetson_export:
+            return
+        for file in dict.fromkeys(item.file for item in items if isinstance(item, SuiteItem)):
+            first = next(index for index, item in enumerate(items) if item.parent is file)
+            items[first:first] = [item for item in file.tests_of_the_files if item not in items]
+
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """Only now is the selection final: --lf and --ff change it after every other plugin has."""
         ours = [item for item in session.items if isinstance(item, SuiteItem)]
@@ -121,19 +133,59 @@ class SessionHooks:
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
         """Results travel on the report, which xdist carries to its controller."""
         report = yield
+        if isinstance(item, SuiteItem):
+            self._begin(item.session)
         if call.when == "teardown" or (call.when == "setup" and report.passed):
             return report
+        if isinstance(item, SuiteItem) and RESULT not in item.stash:
+            item.never_judged(report)
+        if isinstance(item, SuiteItem) and isinstance(report.longrepr, tuple):
+            path, line = item.skipped_at or (item.path, 1)
+            report.longrepr = (str(path), line, report.longrepr[2])
         result = item.stash.get(RESULT, None)
-        if isinstance(item, SuiteItem):
-            if isinstance(report.longrepr, tuple):
-                path, line = item.skipped_at or (item.path, 1)
-                report.longrepr = (str(path), line, report.longrepr[2])
-            result = result or item.result(Outcome.SKIPPED, report.longreprtext[-500:])
         if result:
             result = _as_reported(result, report)
             report.jetson = {"result": codec.encode(result)}
             self._results[result.test] = result
+            self._keep(item.session, result)
         return report
+
+    def _run(self, session: pytest.Session, results: list[Result], tests: list[str]) -> Run:
+        state = self.state
+        context = state.context
+        run = Run(self._began, state.header.lines if tests else [], results, against=context.against)
+        run.board = _only_board(context, may_probe=bool(tests))
+        run.scope = scope_of(session, [*tests, *self._uncollected, *self._other_failures])
+        run.commit = state.commit
+        run.holds_baselines = context.live or None
+        return run
+
+    def _begin(self, session: pytest.Session) -> None:
+        """From its first test on, a session that is killed leaves a run which says whose it was."""
+        context = self.state.context
+        if self._has_begun or not context.live or runs_no_test(self._config.option):
+            return
+        self._has_begun = True
+        run = self._run(session, [], [item.nodeid for item in session.items])
+        run.problems = [UNFINISHED]
+        with contextlib.suppress(JetsonError):  # the tests say that the run cannot be written
+            context.run.write_run(stored_run(context, run))
+
+    def _keep(self, session: pytest.Session, result: Result) -> None:
+        self._begin(session)
+        if self._has_begun:
+            with contextlib.suppress(JetsonError):
+                self.state.context.run.add_result(stored_result(self.state.context, result))
+
+    def _wait_for_the_workers(self) -> None:
+        """After an interruption they are still keeping what they have measured, and no longer report it."""
+        distributed = self._config.pluginmanager.get_plugin("dsession")
+        if not (distributed and distributed.nodemanager):
+            return
+        distributed.nodemanager.teardown_nodes()
+        with contextlib.suppress(JetsonError):
+            for result in self.state.context.run.results_so_far():
+                self._results.setdefault(result.test, result)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         carried = getattr(report, "jetson", None)
@@ -185,6 +237,9 @@ class SessionHooks:
         context = state.started
         if not context or not (state.writes_results or state.is_worker):
             return
+        state.interruptions.is_closing = True
+        if session.exitstatus == pytest.ExitCode.INTERRUPTED and context.live:
+            self._wait_for_the_workers()
         if not self._config.pluginmanager.has_plugin("dsession"):
             try:
                 self._audit = audit(state)
@@ -195,13 +250,9 @@ class SessionHooks:
             told = {"audit": codec.encode(self._audit), "work": work}
             self._config.workeroutput["jetson"] = told  # type: ignore[attr-defined]
             return
-        results = self._ordered_results()
-        header = state.header.lines if results else []
-        run = Run(self._began, header, results, notes=self._audit.notes, against=context.against)
-        run.board = _only_board(context, may_probe=bool(results))
-        run.scope = scope_of(session, [*self._results, *self._uncollected, *self._other_failures])
-        run.commit = state.commit
-        self._closing = close(state, run, self._ending(session))
+        run = self._run(session, self._ordered_results(), list(self._results))
+        run.notes = self._audit.notes
+        self._closing = close(state, run, self._ending(session), self._audit.demands)
         if run.problems and not session.testsfailed:
             fail_session(session, run.problems, self)
 
@@ -221,7 +272,7 @@ class SessionHooks:
         if run.results and context.live:
             text += [terminal.work_line(self._workers_work + context.progress.work), f"run: {shown(context.run.root)}"]
         if closing.acceptance:
-            text += terminal.acceptance(closing.acceptance, context.baselines.root)
+            text += closing.taken + terminal.acceptance(closing.acceptance, context.baselines.root)
         if closing.export:
             text.append(f"exported: {counted(len(closing.export.written), 'engine')} to {shown(closing.export.folder)}")
             text += [f"not exported: {line}" for line in closing.export.withheld]

@@ -15,7 +15,7 @@ from ..files import printable, shown
 from ..kinds.subject import Subject
 from ..kinds.tests import SuiteTest, judge, tests_of
 from ..measure.context import Context
-from ..records.run import Origin, Outcome, Reason, Result
+from ..records.run import Origin, Outcome, Reason, Result, engine_name
 from ..suite.extends import Place
 from ..suite.load import load
 from ..suite.members import member_problems
@@ -30,10 +30,12 @@ class SuiteFile(pytest.File):
     def __init__(self, *, state: State, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.state = state
+        self.tests_of_the_files: list[SuiteItem] = []
         self._fixtures: dict[object, object] = {}
 
     def collect(self) -> Iterator[SuiteItem]:
         state = self.state
+        self.tests_of_the_files = []
         try:
             suite = load(self.path)
             if suite is None:
@@ -82,8 +84,8 @@ class SuiteFile(pytest.File):
         item.add_marker(pytest.mark.jetson(check=test.kind.name, suite=self.suite.name, **axes))
         if test.kind.needs_hardware:
             item.add_marker(pytest.mark.jetson_hardware)
-        if clock:
-            item.add_marker(pytest.mark.benchmark(timer=clock, group=" ".join(filter(None, (self.suite.name, prefix)))))
+        if test.kind.is_of_the_files:
+            self.tests_of_the_files.append(item)
         return item
 
 
@@ -127,7 +129,25 @@ class SuiteItem(pytest.Function):
         if problem:
             self.stash[RESULT] = self.result(Outcome.ERROR, problem)
             pytest.fail(problem, pytrace=False)
+        if self.clock:  # only now, or -m "not benchmark" would leave the test out
+            group = " ".join(filter(None, (self.test.suite.name, self.prefix)))
+            self.add_marker(pytest.mark.benchmark(timer=self.clock, group=group))
         super().setup()
+
+    def never_judged(self, report: pytest.TestReport) -> None:
+        """Something else has ended the test. If that was a skip, as by another plugin's option, it is unchecked."""
+        if not isinstance(report.longrepr, tuple):
+            self.stash[RESULT] = self.result(Outcome.SKIPPED, report.longreprtext[-500:])
+            return
+        path, line, why = report.longrepr
+        verdict = Verdict(Outcome.UNCHECKED, f"another plugin or a conftest skipped it ({why.partition(': ')[2]})")
+        decision = decide(verdict, None, self.file.state.strict)
+        result = self.stash[RESULT] = self.result(decision.outcome, decision.headline)
+        result.verdict = verdict.outcome
+        report.longrepr = (path, line, f"Skipped: {decision.headline}")
+        if result.is_red:
+            report.outcome = "failed"
+            report.longrepr = f"{shown(self.path)}: {decision.headline}"
 
     def _verdict(self) -> Verdict:
         if self.held_back_by:
@@ -172,6 +192,7 @@ class SuiteItem(pytest.Function):
         result.new_model = verdict.new_model
         result.changes = list(map(printable, verdict.changes))
         result.advice = list(map(printable, verdict.advice))
+        result.engines = {engine_name(each.suite.name, each.variant.id): each.engine_checksum for each in subjects}
         if self.test.variant and subjects:
             result.stale = subjects[0].source.is_stale
         if subjects and verdict.outcome is not Outcome.SKIPPED:

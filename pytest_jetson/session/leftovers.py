@@ -5,23 +5,23 @@ from __future__ import annotations
 import contextlib
 import os
 from pathlib import Path
-from typing import Sequence
+from typing import Iterator, Sequence
 
 import pytest
 
 from ..errors import JetsonError, UsageError
 from ..files import shown
 from ..measure.options import Options
+from ..records.folders import claimed
 from ..records.run import Run
 from ..records.store import Store
 from ..report.fleet import Fleet
 from ..report.runs import LoadedRun
 from ..report.write import check_path, write_report
-from .export import clear_export
+from .export_folder import cleared_export
 from .options import given_path, read_folders, runs_no_test
 
 NOT_STARTED = "the session did not start; see pytest's output"
-UNFINISHED = "the session has not finished"
 
 
 def replace_reports(paths: Sequence[Path], problem: str) -> None:
@@ -59,10 +59,12 @@ def clear_before_start(config: pytest.Config) -> None:
         clear_junit(getattr(known, "xmlpath", None))
     with contextlib.suppress(JetsonError, OSError):
         if known.jetson_out:
-            clear_run(read_folders(config, known))
+            with cleared_run(read_folders(config, known)):
+                pass  # the session claims it again when it starts
     with contextlib.suppress(JetsonError, OSError):
         if known.jetson_export:
-            clear_export(read_folders(config, known))
+            with cleared_export(read_folders(config, known)):
+                pass
     with contextlib.suppress(JetsonError):
         replace_reports([given_path(config, name) for name in known.jetson_report or ()], NOT_STARTED)
 
@@ -76,7 +78,12 @@ def check_run_folder(options: Options) -> None:
         raise UsageError(f"--jetson-out: {shown(root)} is a file; name a folder")
 
 
-def clear_run(options: Options) -> None:
-    if options.out != options.replay:
-        check_run_folder(options)
+@contextlib.contextmanager
+def cleared_run(options: Options) -> Iterator[None]:
+    if options.out == options.replay:
+        yield
+        return
+    check_run_folder(options)
+    with claimed(options.out, "--jetson-out"):
         Store(options.out).set_aside()
+        yield

@@ -15,15 +15,16 @@ from ..files import describe_os_error, shown
 from ..kinds.subject import Subjects
 from ..kinds.tests import SuiteTest, complete
 from ..measure.context import Context, Hooks
-from ..records.run import Result
+from ..records.run import UNFINISHED, Result
 from ..suite.matrix import Variant
 from ..suite.project import Neighbourhood
 from ..suite.suite import Suite
 from . import export, leftovers
 from .commit import commit_of
+from .export_folder import cleared_export
 from .header import Header, header_of
 from .options import given_path, read_options, runs_no_test
-from .signals import interrupt_on_termination
+from .signals import Interruptions
 
 _BENCHMARK_OUTPUTS = ("json", "save", "autosave", "histogram", "compare", "compare_fail", "only")
 RESULT = pytest.StashKey[Result]()  # on an item, once its test has one
@@ -45,20 +46,25 @@ class State:
         self.started: Context | None = None
         self.usage_error: UsageError | None = None  # why it did not start
         self.commit: str | None = None  # as the session starts
+        self.interruptions = Interruptions()
         self._stamp = stamp
         self._subjects: dict[Context, Subjects] = {}
         self._header: Header | None = None
 
     def _start(self) -> Context:
         options = read_options(self.config, self._stamp)
-        if self.writes_results:
+        if self.writes_results or self.is_worker:
             self.commit = commit_of(options.root)
-            interrupt_on_termination(self.config)
-            leftovers.replace_reports(self.reports, leftovers.UNFINISHED)
+            self.interruptions.install(self.config)
+        if self.writes_results:
+            leftovers.replace_reports(self.reports, UNFINISHED)
             leftovers.clear_junit(self.config.getoption("xmlpath", None))
+            claims = contextlib.ExitStack()
+            self.config.add_cleanup(claims.close)
             if self.config.option.jetson_out:
-                leftovers.clear_run(options)
-            export.clear_export(options)
+                claims.enter_context(leftovers.cleared_run(options))
+            if options.export:
+                claims.enter_context(cleared_export(options))
         context = Context(options, self._say, Hooks.offered_by(self.config.hook))
         self.config.add_cleanup(context.close)
         if self.writes_results:
@@ -116,8 +122,9 @@ class State:
     @functools.cached_property
     def feeds_benchmark(self) -> bool:
         """Under xdist pytest-benchmark switches itself off, or corrupts its JSON."""
-        has_plugin = self.config.pluginmanager.has_plugin("benchmark")
-        return self.context.has_own_baselines and has_plugin and not self.is_worker
+        if not self.config.pluginmanager.has_plugin("benchmark") or self.config.getoption("benchmark_skip", False):
+            return False  # that option would skip every test that takes the fixture
+        return self.context.has_own_baselines and not self.is_worker
 
     @property
     def wants_samples(self) -> bool:

@@ -50,6 +50,7 @@ def toml_files(root: Path) -> Iterator[Path]:
 class Project:
     suites: list[Suite] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)  # of the files that are meant as suites, and do not load
+    others: list[Path] = field(default_factory=list)  # the TOML files that are no suites
 
 
 def _is_meant_as_a_suite(path: Path, root: Path) -> bool:
@@ -71,6 +72,8 @@ def read_project(roots: Iterable[Path], known: Sequence[Path] = ()) -> Project:
             continue
         if suite:
             project.suites.append(suite)
+        else:
+            project.others.append(path)
     return project
 
 
