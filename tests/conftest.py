@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import os
 import re
@@ -9,6 +10,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -112,7 +114,39 @@ class Project:
         command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *arguments]
         # Started in a shell's background, we would hand down an ignored SIGINT.
         listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, preexec_fn=listen)
+        return subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            preexec_fn=listen,
+            start_new_session=True,
+        )
+
+    def killed_at(self, step, command, *arguments, blow=signal.SIGKILL, among=""):
+        """Run a command in a fork, and strike it as it is about to rename or remove a file for the `step`th time.
+
+        Only the project's files count, and of those the ones with `among` in their path. True if it died of it.
+        """
+        steps = itertools.count(1)
+
+        def strike(event, details):
+            if event not in ("os.rename", "os.remove"):
+                return
+            paths = [os.path.abspath(path) for path in details[:2] if isinstance(path, (str, os.PathLike))]
+            if any(path.startswith(str(self.root)) and among in path for path in paths) and next(steps) == step:
+                os.kill(os.getpid(), blow)
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # xdist has a thread, which the fork does not need
+            fork = os.fork()
+        if not fork:
+            try:
+                sys.addaudithook(strike)
+                command(*arguments)
+            finally:
+                os._exit(0)
+        return os.WIFSIGNALED(os.waitpid(fork, 0)[1])
 
     def cli(self, *arguments):
         from pytest_jetson.cli import main

@@ -193,12 +193,19 @@ def test_on_the_cpu_it_is_really_measured_and_a_deadline_can_be_missed(project):
     assert (paced["count"], paced["missed"]) == (10, 0) and course(project)["peak_ram_mb"] > 20
 
 
-def test_ctrl_c_keeps_what_was_measured_and_ends_the_session(project):
+@pytest.mark.parametrize("workers", [[], ["-n1"]], ids=["alone", "under xdist"])
+def test_ctrl_c_keeps_what_was_measured_and_ends_the_session(project, workers):
+    project.write(
+        "conftest.py",
+        "from pytest_jetson.machines import progress\nprogress.FIRST_AFTER_S = progress.THEN_EVERY_S = 0.2",
+    )
     later = workload((GPU, "rate_hz = 1")).replace("robot", "later")
     project.suite(workload((GPU, "rate_hz = 20, deadline_ms = 60000"), seconds=300) + later)
-    session = project.start("-k", "workload", "--jetson-out=run", "--jetson-update", "--jetson-report=report.html")
+    session = project.start(
+        "-k", "workload", "--jetson-out=run", "--jetson-update", "--jetson-report=report.html", *workers
+    )
     assert any("of 300 s, 0 frames missed" in line for line in session.stdout)
-    os.kill(session.pid, signal.SIGINT)
+    os.killpg(session.pid, signal.SIGINT)
     output, _ = session.communicate()
     assert session.returncode == 2 and "what was measured until then is kept" in output
     kept = course(project)
