@@ -61,6 +61,13 @@ def test_a_file_that_could_not_win_is_refused(project):
         loaded(project, 'extends = ["_a.toml", "_base.toml"]', base=SHARED, a='extends = "_base.toml"')
 
 
+def test_a_chain_may_be_32_files_long_and_a_longer_one_is_no_cycle(project):
+    chain = {f"n{index}": f'extends = "_n{index + 1}.toml"' for index in range(32)}
+    assert loaded(project, 'extends = "_n1.toml"', **chain, n32=SHARED).document.latency.rounds == 2
+    with pytest.raises(JetsonError, match=r"_n31.toml:1: .* 33 files away from suites/net.toml, and the limit is 32"):
+        loaded(project, 'extends = "_n0.toml"')
+
+
 def test_paths_start_from_their_own_file(project, monkeypatch):
     project.write(
         "common/_data.toml",

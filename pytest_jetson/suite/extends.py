@@ -131,9 +131,12 @@ def _gather(chain: list[File], found: list[File]) -> None:
         key = ("extends", index)
         if not path.is_file():
             raise file.error(f"extends: {shown(path)}: no such file (the path is relative to this file)", key)
-        if any(os.path.realpath(path) == os.path.realpath(each.path) for each in chain) or len(chain) > _DEEPEST:
+        if any(os.path.realpath(path) == os.path.realpath(each.path) for each in chain):
             circle = " -> ".join(shown(each) for each in (*(link.path for link in chain), path))
             raise file.error(f"extends goes round in a cycle: {circle}; remove one of these", key)
+        if len(chain) > _DEEPEST:
+            problem = f"extends: {shown(path)} is {len(chain)} files away from {shown(chain[0].path)}"
+            raise file.error(f"{problem}, and the limit is {_DEEPEST}; merge some, or name them in one list", key)
         if any(path == each.path for each in found[before:]):
             problem = f"extends: {shown(path)} is already part of an earlier entry, so it cannot win over that one"
             raise file.error(f"{problem}; list it first, or not at all", key)
