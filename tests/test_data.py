@@ -13,6 +13,7 @@ from pytest_jetson.checks.accuracy import judge_accuracy
 from pytest_jetson.data import signature
 from pytest_jetson.data.dataset import Dataset
 from pytest_jetson.data.labels import read_labels
+from pytest_jetson.data.matching import partners
 from pytest_jetson.data.paths import Use
 from pytest_jetson.errors import JetsonError
 from pytest_jetson.metrics.scorer import Scorer
@@ -164,6 +165,13 @@ def labels(project):
 )
 def test_labels_as_people_save_them(labels, text, encoding):
     assert labels(text, encoding) == [7, 0, 12]
+
+
+@pytest.mark.parametrize(("on_disk", "written"), [("\xe9", "e\u0301"), ("e\u0301", "\xe9")])
+def test_a_name_is_found_however_its_accents_are_stored(project, labels, on_disk, written):
+    (project.root / "suites/photos/c.png").rename(project.root / f"suites/photos/c{on_disk}.png")
+    assert labels(f"c{written}.png,12\na.png,7\nb.png,0") == [7, 0, 12]
+    assert partners([f"{on_disk}.png"], ["a.txt", f"{written}.txt"]) == [1]
 
 
 @pytest.mark.parametrize(

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import itertools
+import unicodedata
 from pathlib import PurePosixPath
 from typing import Sequence
 
 from ..errors import JetsonError
 
 
+def comparable(name: str) -> str:
+    """Windows writes backslashes, and macOS writes accents as separate characters."""
+    return unicodedata.normalize("NFC", name).replace("\\", "/")
+
+
 def _path(name: str) -> PurePosixPath:
-    return PurePosixPath(name.replace("\\", "/"))
+    return PurePosixPath(comparable(name))
 
 
 def _stems(path: PurePosixPath) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Sequence
 
 from ..errors import JetsonError
 from ..files import shown
+from .matching import comparable
 
 Column = Sequence[str]
 
@@ -22,13 +23,12 @@ def _number(text: str) -> str:
 def _names(file: Path) -> list[str]:
     """What a table may call a file, the most exact first."""
     folder = file.parent.name
-    return list(
-        dict.fromkeys([f"{folder}/{file.name}", f"{folder}/{file.stem}", file.name, file.stem, _number(file.stem)])
-    )
+    names = [f"{folder}/{file.name}", f"{folder}/{file.stem}", file.name, file.stem, _number(file.stem)]
+    return list(dict.fromkeys(map(comparable, names)))
 
 
 def _as_name(cell: str, known: Counter[str]) -> str:
-    tail = cell.replace("\\", "/").split("/")[-2:]
+    tail = comparable(cell).split("/")[-2:]
     return next((name for name in ("/".join(tail), tail[-1]) if known[name]), _number(tail[-1]))
 
 
