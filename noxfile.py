@@ -19,6 +19,7 @@ OLDEST = [
     "onnx==1.16.*",
     "onnxruntime==1.19.*",
     "pillow==9.0.*",
+    "tomlkit==0.13.0",
 ]
 # All tests twice would not fit into CI's time. These lean most on Python, pytest, numpy, ONNX and Pillow, and the last
 # few take each kind of request through the worker. `nox -s oldest -- tests` runs them all.

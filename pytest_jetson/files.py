@@ -6,6 +6,7 @@ import codecs
 import contextlib
 import functools
 import hashlib
+import json
 import os
 import re
 import uuid
@@ -39,25 +40,19 @@ def printable(text: str) -> str:
 
 def _encoding(path: Path) -> str:
     with path.open("rb") as file:
-        head = file.read(256)
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    for name, high, low in (("utf-16-le", head[1::2], head[::2]), ("utf-16-be", head[::2], head[1::2])):
-        if high.count(0) > len(high) * 0.8 and not low.count(0):
-            return name
-    return "utf-8-sig"
+        return json.detect_encoding(file.read(4))
 
 
-def open_text(path: Path, errors: str = "strict") -> TextIO:
+def open_text(path: Path, errors: str = "strict", newline: str | None = None) -> TextIO:
     """Open UTF-8 or UTF-16 text, with or without a BOM, with any line ending."""
     try:
-        return path.open(encoding=_encoding(path), errors=errors)
+        return path.open(encoding=_encoding(path), errors=errors, newline=newline)
     except OSError as error:
         raise JetsonError(f"{shown(path)}: {error.strerror}") from None
 
 
-def read_text(path: Path, limit_mb: int) -> str:
-    with open_text(path) as file:
+def read_text(path: Path, limit_mb: int, newline: str | None = None) -> str:
+    with open_text(path, newline=newline) as file:
         if path.stat().st_size > limit_mb << 20:
             raise JetsonError(f"{shown(path)}: larger than the limit of {limit_mb} MB for this kind of file")
         try:
@@ -90,16 +85,11 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def replace_text(path: Path, text: str) -> None:
-    """In the file's own encoding and line ends, with its permissions, and through a link."""
+    """In the file's own encoding, with its permissions, and through a link. Line ends are written as they are."""
     path = path.resolve()
-    content = path.read_bytes()
     encoding = _encoding(path)
-    if "\r\n" in content.decode(encoding):
-        text = text.replace("\n", "\r\n")
-    if encoding == "utf-8-sig" and not content.startswith(codecs.BOM_UTF8):
-        encoding = "utf-8"
-    if encoding == "utf-16":  # which Python would write in this machine's byte order
-        encoding = "utf-16-be" if content.startswith(codecs.BOM_UTF16_BE) else "utf-16-le"
+    if path.read_bytes().startswith(codecs.BOM_UTF16_BE):  # Python's "utf-16" writes in this machine's byte order
+        encoding = "utf-16-be"
         text = f"\ufeff{text}"
     mode = path.stat().st_mode
     write_atomically(path, text.encode(encoding))

@@ -28,13 +28,15 @@ def read(project, path):
     [
         lambda text: text.encode(),
         lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: text.encode("utf-16-le"),
+        lambda text: text.encode("utf-16-be"),
         lambda text: text.encode("utf-8-sig"),
         lambda text: "".join(f"\x1b[32m{line}\x1b[0m\n" for line in text.splitlines()).encode(),
         lambda text: "".join(f"2026-01-02T03:04:05.1234567Z {line}\n" for line in text.splitlines()).encode(),
         lambda text: "".join(f"> {line.split('[I] ')[-1]}\n\n" for line in text.splitlines()).encode(),
         lambda text: b"caf\xe9 \xff\n" + text.encode(),
     ],
-    ids=["plain", "utf-16", "bom", "colour", "ci", "quoted", "noise"],
+    ids=["plain", "utf-16", "utf-16-le", "utf-16-be", "bom", "colour", "ci", "quoted", "noise"],
 )
 def test_a_log_however_it_was_saved(project, save, version):
     (project.root / "a.log").write_bytes(

@@ -13,6 +13,7 @@ from conftest import REPOSITORY
 from pytest_jetson.errors import JetsonError
 from pytest_jetson.suite.lines import key_lines
 from pytest_jetson.suite.load import load
+from pytest_jetson.suite.project import looks_like_a_suite
 from pytest_jetson.suite.schema import json_schema
 
 MODEL = '[model]\npath = "net.onnx"\n'
@@ -142,6 +143,13 @@ def test_a_suite_as_windows_saves_it(project, encoding):
     assert collected(project)[1] == "build[cpu-fp16-dense]"
     document = load(path).document
     assert (document.model.path, document.latency.tolerance) == ("modèles/mon net.onnx", 0.05)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+def test_a_suite_is_known_among_other_files_in_any_encoding(project, encoding):
+    path = project.root / "net.toml"
+    path.write_bytes(f"{MODEL}# é".encode(encoding))
+    assert looks_like_a_suite(path)
 
 
 def test_a_suite_in_another_encoding_is_refused(project):

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Iterable, Iterator, Sequence
 
 from ..errors import JetsonError, nearest
-from ..files import shown
+from ..files import open_text, shown
 from .load import SUFFIX, load
 from .suite import Suite
 
-_MODEL_TABLE = re.compile(rb"(?mi)^\W*model\s*[].=]")
-_EXTENDS = re.compile(rb"""(?m)^\W*extends\s*=[^=]*?["'/]_[^"'/]*\.toml""")
-_ONLY_IN_A_SUITE = re.compile(rb"(?mi)\.onnx\b|^\s*factory\s*=\s*\S+:|^\s*\[(matrix|latency|budget)\]")
+_MODEL_TABLE = re.compile(r"(?mi)^\W*model\s*[].=]")
+_EXTENDS = re.compile(r"""(?m)^\W*extends\s*=[^=]*?["'/]_[^"'/]*\.toml""")
+_ONLY_IN_A_SUITE = re.compile(r"(?mi)\.onnx\b|^\s*factory\s*=\s*\S+:|^\s*\[(matrix|latency|budget)\]")
 
 
 def looks_like_a_suite(path: Path) -> bool:
@@ -23,9 +23,9 @@ def looks_like_a_suite(path: Path) -> bool:
     if path.name.lower() == "pyproject.toml" or not path.is_file():
         return False
     try:
-        with path.open("rb") as file:
-            text = file.read(1 << 20).replace(b"\0", b"")
-    except OSError:
+        with open_text(path, errors="replace") as file:
+            text = file.read(1 << 20)
+    except (JetsonError, OSError):
         return False
     return bool(_EXTENDS.search(text) or (_MODEL_TABLE.search(text) and _ONLY_IN_A_SUITE.search(text)))
 
@@ -50,6 +50,13 @@ def toml_files(root: Path) -> Iterator[Path]:
 class Project:
     suites: list[Suite] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)  # of the files that are meant as suites, and do not load
+
+    def hint(self, name: str) -> str:
+        """For a name that none of the suites has."""
+        hint = nearest(name, [suite.name for suite in self.suites])
+        if self.errors:
+            hint += ". It may be one that does not load: " + "\n  ".join(self.errors)
+        return hint
 
 
 def _is_meant_as_a_suite(path: Path, root: Path) -> bool:
@@ -97,8 +104,4 @@ class Neighbourhood:
                 raise JetsonError(f"{shown(found[0].path)} and {shown(found[1].path)} are both named {name!r}")
             if found:
                 return found[0]
-        project = self._project(folders[-1])
-        problem = f"no suite is named {name!r}; {nearest(name, [suite.name for suite in project.suites])}"
-        if project.errors:
-            problem += f". It may be one that does not load: {project.errors[0]}"
-        raise JetsonError(problem)
+        raise JetsonError(f"no suite is named {name!r}; {self._project(folders[-1]).hint(name)}")

@@ -1,8 +1,10 @@
-"""Parsing TOML, with errors that say what to write; and writing its keys and values."""
+"""Parsing TOML, with errors that say what to write; and writing its keys and values.
+
+tomlkit is imported late, since most sessions write no TOML.
+"""
 
 from __future__ import annotations
 
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -54,29 +56,36 @@ def _hint(line: str) -> str:
 
 
 def toml_key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else quoted(name)
+    import tomlkit
+
+    return tomlkit.key(name).as_string()
+
+
+def _inline(value: Any) -> Any:
+    """tomlkit's item for a value. Left to itself, it would give a dictionary a table with a header."""
+    import tomlkit
+
+    if isinstance(value, str) and re.search("[\ud800-\udfff]", value):  # Python's stand-ins for undecodable bytes
+        raise JetsonError(f"{value!a} is not UTF-8, so a suite cannot hold it; rename it")
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({key: _inline(item) for key, item in value.items()})
+        return table
+    if isinstance(value, (list, tuple)):
+        array = tomlkit.array()
+        array.extend(map(_inline, value))
+        return array
+    return tomlkit.item(value)
 
 
 def quoted(value: Any) -> str:
     """On one line."""
-    if isinstance(value, str) and re.search("[\ud800-\udfff]", value):  # Python's stand-ins for undecodable bytes
-        raise JetsonError(f"{value!a} is not UTF-8, so a suite cannot hold it; rename it")
-    if isinstance(value, dict):
-        return f"{{ {', '.join(f'{toml_key(key)} = {quoted(item)}' for key, item in value.items())} }}"
-    if isinstance(value, (list, tuple)):
-        return f"[{', '.join(map(quoted, value))}]"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return str(_inline(value).as_string())
 
 
 def assignment(key: str, value: Any) -> str:
-    """A long list is spread over several lines."""
+    """A long list gets a line for each item."""
     line = f"{key} = {quoted(value)}"
-    if len(line) <= _WIDTH or not isinstance(value, (list, tuple)):
-        return line
-    rows: list[str] = []
-    for item in map(quoted, value):
-        if rows and len(rows[-1]) + len(item) < _WIDTH:
-            rows[-1] += f" {item},"
-        else:
-            rows.append(f"    {item},")
-    return "\n".join([f"{key} = [", *rows, "]"])
+    if len(line) > _WIDTH and isinstance(value, (list, tuple)):
+        return f"{key} = {_inline(value).multiline(True).as_string()}"
+    return line

@@ -159,8 +159,52 @@ def test_any_names_are_written_as_toml_and_replaced_by_the_next_tuning(names):
         "\nbudget.median_ms = 2\n",
         "[override.budget]\nwatts = 9\n",
         "# why\n",
+        "[latency]\nrounds = 2\n[override.budget]\nwatts = 9\n",
     ],
 )
 def test_an_earlier_override_that_was_added_to_stays(addition):
     earlier = override_text(INT8, {"calibrator": "minmax"}, "first") + addition
     assert with_override(earlier, override_text(INT8, {"calibrator": "entropy"}, "second")).startswith(earlier)
+
+
+FIRST = override_text(INT8, {"calibrator": "minmax"}, "first")
+SECOND = override_text(INT8, {"calibrator": "entropy"}, "second")
+ENTRY = '{when = {precision = "int8"}, build = {calibrator = "entropy"}}'
+
+
+@pytest.mark.parametrize(
+    "mine",
+    [
+        "[[override]]\na = 1\n\n# of latency\n[latency]\n[[override]]\na = 2\n",
+        "[[compare]]\n[[override]]\n[[compare]]\n[override.budget]\n",
+        "[model]\r\npath = 'a'  \n\t[ matrix ]\n",
+        f"note = '''\n{FIRST}'''\n",
+        FIRST.replace('"minmax"', '"minmax"  # why'),
+        FIRST.replace("int8", "fp8"),
+        "[model]\n\n \n",
+        FIRST.partition("\n")[2],
+    ],
+)
+def test_what_is_the_users_stays_byte_for_byte(mine):
+    assert with_override(with_override(mine, FIRST), SECOND) == f"{mine}\n{SECOND}"
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_an_override_as_earlier_releases_wrote_it_is_replaced_wherever_it_stands(end):
+    released = '[[override]]\nwhen = { precision = "int8" }\nbuild.keep_fp16 = [\n    "a#", "b",\n]\n'
+    before = f"[model]\n\n# From pytest-jetson tune: half\n{released}\n# mine\n[latency]\n"
+    after = f"[model]\n\n# mine\n[latency]\n\n{SECOND}"
+    assert with_override(before.replace("\n", end), SECOND) == after.replace("\n", end)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("[]", f"[{ENTRY}]"),
+        ("[{ a.b = 1 }]  # mine", f"[{{ a.b = 1 }}, {ENTRY}]  # mine"),
+        ("[\r\n  {a = 1},  # mine\r\n]", f"[\r\n  {{a = 1}},  # mine\r\n  {ENTRY},\r\n]"),
+    ],
+)
+def test_an_inline_array_gains_an_entry(before, after):
+    around = "name = 'x'\noverride = {}\r\n\n# mine\n[[compare]]\n[model]\n[[compare]]"
+    assert with_override(around.format(before), SECOND) == around.format(after)
