@@ -1,5 +1,6 @@
 """Living beside other projects, and the fixture for hand-written tests."""
 
+import re
 import subprocess
 import sys
 
@@ -113,6 +114,28 @@ def test_the_fixture_says_what_is_wrong_with_a_call(project, call, message):
     project.suite()
     project.write("test_mine.py", f"def test_it(jetson):\n    jetson.{call}")
     assert project.run("test_mine.py").says("test_it", message)
+
+
+def test_a_mistake_in_a_suite_fails_only_the_tests_that_ask_for_it(project):
+    project.suite()
+    project.suite("[build]\nworkspace = 1", name="other")
+    project.write("suites/a.toml", "[model")
+    names = ["net", "NET", "suites/net.toml", "other", "suites/other.toml"]
+    test = f"@pytest.mark.parametrize('name', {names})\ndef test_it(jetson, name):\n    jetson.engine(name)"
+    project.write("test_mine.py", f"import pytest\n{test}")
+    session = project.run("test_mine.py")
+    assert session.only("passed") == [f"test_it[{name}]" for name in names[:3]]
+    for name in names[3:]:
+        assert session.says(f"test_it[{name}]", "suites/other.toml:11: unknown key 'workspace'")
+
+
+@pytest.mark.parametrize("name", ["net", "net.v2.jetson"])
+def test_the_ids_that_verbose_prints_can_be_pasted(project, monkeypatch, name):
+    project.suite(name=name)
+    monkeypatch.chdir("suites")
+    shown = re.findall(r"(?m)^(\S+) PASSED", project.run("-v", "-k", "model or build").output)
+    assert shown == [f"{name}.toml::model", f"{name}.toml::build[cpu-fp16-dense]"]
+    assert project.run(*shown).only("passed") == ["model", "build[cpu-fp16-dense]"]
 
 
 def test_the_builder_option_without_its_package_is_a_usage_error(project, monkeypatch):

@@ -23,9 +23,9 @@ from ..measure.runner import Runner
 from ..records.measurement import Environment, Measurement
 from ..records.npz import pack, unpack
 from ..records.run import Outcome, Result
-from ..suite.load import SUFFIX, load
+from ..suite.load import SUFFIX
 from ..suite.matrix import Variant
-from ..suite.project import toml_files
+from ..suite.project import read_project, toml_files
 from ..suite.suite import Suite
 from ..worker.digests import digest, digest_arrays
 from ..worker.frames import Arrays
@@ -167,10 +167,12 @@ class Jetson:
             return state.suites[wanted.lower()]
         else:
             paths = [p for p in toml_files(root) if p.name.lower().endswith(SUFFIX) or in_suite_folder(p, state.config)]
-        suites = list(filter(None, (load(Path(os.path.abspath(path))) for path in paths)))
-        matching = [state.add_suite(suite) for suite in suites if is_path or suite.name == wanted]
+        project = read_project([], known=[Path(os.path.abspath(path)) for path in paths])
+        if is_path and project.errors:
+            raise JetsonError(project.errors[0])
+        matching = [state.add_suite(each) for each in project.suites if is_path or each.name.lower() == wanted.lower()]
         if not matching:
-            raise JetsonError(f"no suite {wanted!r}; {nearest(wanted, [suite.name for suite in suites])}")
+            raise JetsonError(f"no suite {wanted!r}; {project.hint(wanted)}")
         return matching[0]
 
     def _record(self, subject: Subject, outcome: Outcome, message: str = "") -> Result:

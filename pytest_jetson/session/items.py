@@ -112,7 +112,8 @@ class SuiteItem(pytest.Function):
     skipped_at: Place | None = None
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, f"{self.path.name}::{self.name}"
+        # Were the test's id to end with this title, -v would print the title's dots as "::".
+        return self.path, 0, f"{self.path.name}: {self.name}"
 
     def result(self, outcome: Outcome, message: str) -> Result:
         test = self.test
