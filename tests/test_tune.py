@@ -8,7 +8,10 @@ import numpy as np
 import pytest
 import tomli
 
+from pytest_jetson.errors import JetsonError
+from pytest_jetson.suite.load import load
 from pytest_jetson.tuning import trials
+from pytest_jetson.tuning.override import override_text, write_override
 
 INT8 = ("tune", "suites/net.toml", "--precision", "int8")
 TEST = "accuracy[cpu-int8-dense]"
@@ -91,7 +94,9 @@ def test_a_calibrator_alone_is_preferred_to_keeping_a_layer(project):
     assert override(project.cli(*INT8)[1])["build"] == {"calibrator": "minmax", "int8_route": "qdq"}
 
 
-@pytest.mark.parametrize(("sample", "phrase"), [(2, "held out"), (3, "took part in the choice")])
+@pytest.mark.parametrize(
+    ("sample", "phrase"), [(2, "on 3 other samples"), (3, "all the samples took part in the choice")]
+)
 def test_fp16_keeps_a_whole_norm_wherever_it_overflows(project, sample, phrase):
     samples = np.random.RandomState(0).normal(0, 1, (6, 64)).astype("f4")
     samples[sample, 7] = 300
@@ -101,6 +106,85 @@ def test_fp16_keeps_a_whole_norm_wherever_it_overflows(project, sample, phrase):
     assert status == 0 and phrase in output
     assert override(output)["build"]["keep_fp32"] == [node.name for node in models.layer_norm().graph.node][:7]
     assert project.run(*CHECKS).status == 0
+
+
+ROWS = np.random.RandomState(0).uniform(-1, 1, (12, 8, 32)).astype("f4")  # of 8 in the data, the even ones choose
+
+
+@pytest.mark.parametrize(
+    ("data", "calibration", "keys", "phrase"),
+    [
+        (range(8), [], "", "took part in calibration"),
+        (range(8), [], "[build]\ncalibration_samples = 3", "on 3 other samples"),
+        (range(8), [8, 9, 10, 11], 'calibration = "c.npy"', "on 4 other samples"),
+        (range(8), [7, 5, 3, 1], 'calibration = "c.npy"', "took part in calibration"),
+        (range(8), [9, 3, 10], 'calibration_loader = "rows:read"', "on 3 other samples"),
+        (range(8), [9, 3, 10], 'calibration = "c.npy"\n[[override]]\naccuracy.samples = 4', "on 2 other samples"),
+        ([0, 0, 1, 1, 2, 2], [8, 9], 'calibration = "c.npy"', "repeat those that took part in the choice"),
+        ([0, 1, 2, 0, 3, 4], [8, 9], 'calibration = "c.npy"', "on 2 other samples"),
+    ],
+)
+def test_samples_that_calibrated_or_chose_are_not_held_out(project, data, calibration, keys, phrase):
+    project.data("x.npy", ROWS[list(data)])
+    project.data("c.npy", ROWS[calibration].astype("f8"))
+    project.write("suites/rows.py", "import numpy\ndef read():\n    yield from numpy.load('suites/c.npy')")
+    project.suite(f'[inputs.x]\ndata = "x.npy"\n{keys}', "int8", models.planted(2, 1))
+    status, output = project.cli(*INT8)
+    assert status == 0 and phrase in output, output
+    assert bool(re.search("held out +error", output)) == phrase.startswith("on ")
+
+
+@pytest.mark.parametrize(("mask", "phrase"), [(np.ones((8, 1)), "on 4 other"), (ROWS[:8, 0, :1], "in calibration")])
+def test_an_input_that_calibrates_on_its_data_counts_unless_samples_share_its_values(project, mask, phrase):
+    text = "net (float[N, 32] x, float[N, 1] m) => (float[N, 32] y) { a = Mul(x, m) y = MatMul(a, w) }"
+    for name, array in (("x", ROWS[:8, 1]), ("m", mask), ("c", np.sign(ROWS[:8, 2]))):
+        project.data(f"{name}.npy", array)
+    keys = '[inputs.x]\ndata = "x.npy"\ncalibration = "c.npy"\n[inputs.m]\ndata = "m.npy"'
+    project.suite(f'{keys}\n[build]\nkeep_fp16 = "y"', "int8", models.parse(text, w=np.eye(32)))
+    status, output = project.cli(*INT8)
+    assert status == 0 and phrase in output, output
+
+
+def test_samples_that_rule_out_a_calibrator_are_not_held_out(project):
+    samples = np.random.RandomState(0).uniform(-1, 1, (32, 1024)).astype("f4")
+    samples[5, 3] = 25
+    project.data("x.npy", samples)
+    project.data("c.npy", -samples)
+    model = models.parse("net (float[N, 1024] x) => (float[N, 64] y) { y = MatMul(x, w) }", w=models.normal(1024, 64))
+    project.suite(
+        '[inputs.x]\ndata = "x.npy"\ncalibration = "c.npy"\n[build]\ncalibrator = "percentile"', "int8", model
+    )
+    status, output = project.cli(*INT8)
+    assert status == 0 and override(output)["build"]["calibrator"] != "percentile"
+    assert "all the samples took part in the choice" in output and not re.search("held out +error", output)
+
+
+@pytest.mark.parametrize("bom", ["", "\ufeff"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_writing_keeps_the_encoding_the_permissions_and_a_link(project, encoding, bom):
+    text = f"{bom}[model]\r\npath = 'é.onnx'\n"
+    target = project.root / "kept elsewhere"
+    target.write_bytes(text.encode(encoding))
+    target.chmod(0o640)
+    link = project.root / "suites/net.toml"
+    link.symlink_to(target)
+    added = override_text({"precision": ["fp16"]}, {"keep_fp32": ["é"]}, "half")
+    write_override(load(link), added)
+    assert target.read_bytes() == f"{text}\n{added}".encode(encoding)
+    assert link.is_symlink() and target.stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [("[override]\nbuild.io = 'fp16'", "net.toml:10: override is a single table"), ("a =", "net.toml:10: not valid")],
+)
+def test_a_suite_that_cannot_take_the_override_is_left_alone(project, planted, edit, message):
+    suite = load(planted)
+    project.edit("# a comment of mine", edit)
+    before = planted.read_bytes()
+    with pytest.raises(JetsonError, match=message):
+        write_override(suite, override_text({"precision": ["int8"]}, {"calibrator": "minmax"}, "all"))
+    assert planted.read_bytes() == before
 
 
 def test_a_metric_of_the_users_own_is_a_limit_too(project, planted):

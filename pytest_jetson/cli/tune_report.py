@@ -9,7 +9,6 @@ from ..measure.emulator import Choice
 from ..report.tables import aligned
 from ..tuning.examiner import Examiner, Mark
 from ..tuning.finding import Finding, Stop
-from ..tuning.search import Standard
 
 _MOST_ROWS = 8
 _MOST_NAMED = 5
@@ -71,13 +70,13 @@ def _details(finding: Finding, choice: Choice) -> Iterator[tuple[str, str]]:
     if not finding.is_confirmed:
         yield "warning", "it passes on the choosing samples, and has not been confirmed on the others"
         return
-    confirmation = lead.confirmations[choice]
-    if not confirmation.held_out:
-        yield "warning", "the data is a single batch, so none was held out to confirm the choice"
-    elif search.standard is Standard.CHOOSING:
-        yield "held out", f"{confirmation.held_out.figure}, on {counted(lead.samples(lead.held_out), 'other sample')}"
-    else:
-        yield "warning", "the held-out samples took part in the choice, so new data may do a little worse"
+    held_out = finding.held_out
+    if held_out and held_out.mark:
+        yield "held out", f"{held_out.mark.figure}, on {counted(held_out.samples, 'other sample')}"
+        if not held_out.mark.passes:
+            yield "warning", f"on their own, the held-out samples fail: {held_out.mark.headline}"
+    elif held_out:
+        yield "warning", held_out.why_none
     for examiner in search.examiners:
         whole = examiner.confirmations[choice].whole
         yield "all data", f"{whole.figure}: {examiner.source.variant.id} {_outcome(whole)}"

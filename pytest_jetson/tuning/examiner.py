@@ -1,4 +1,4 @@
-"""Whether settings pass: on the samples that choose among them, and on those that are held out to confirm one."""
+"""Whether settings pass: on the samples that choose among them, and on the others, which confirm one."""
 
 from __future__ import annotations
 
@@ -40,12 +40,12 @@ class Mark:
 
 @dataclass(frozen=True)
 class Confirmation:
-    held_out: Mark | None  # None where the data is a single batch
+    others: Mark | None  # None where the data is a single batch
     whole: Mark
 
     @property
     def passes(self) -> bool:
-        return self.whole.passes and (not self.held_out or self.held_out.passes)
+        return self.whole.passes and (not self.others or self.others.passes)
 
 
 def _figure(accuracy: Accuracy, verdict: Verdict) -> str:
@@ -68,7 +68,7 @@ class Examiner:
         total = len(self.feed.counts)
         count = min(max(int(affordable), fewest), most, (total + 1) // 2)
         self.choosing = list(range(count)) if self.feed.is_stream else spread(count, total)
-        self.held_out = sorted(set(range(total)).difference(self.choosing))
+        self.others = sorted(set(range(total)).difference(self.choosing))
         self.marks: dict[Choice, Mark] = {}  # on the choosing samples
         self.confirmations: dict[Choice, Confirmation] = {}
 
@@ -106,8 +106,17 @@ class Examiner:
 
     def confirm(self, choice: Choice) -> Confirmation:
         if choice not in self.confirmations:
-            parts = [self.trials.everything, self.held_out] if self.held_out else [self.trials.everything]
-            whole, *others = self.trials.run(choice, *parts)
-            held_out = self._mark(others[0]) if others else None
-            self.confirmations[choice] = Confirmation(held_out, self._mark(whole, is_whole=True))
+            if self.others:
+                whole, rest = self.trials.run(choice, self.trials.everything, self.others)
+                others = self._mark(rest)
+            else:
+                (whole,) = self.trials.run(choice, self.trials.everything)
+                others = None
+            self.confirmations[choice] = Confirmation(others, self._mark(whole, is_whole=True))
         return self.confirmations[choice]
+
+    def mark_on(self, choice: Choice, batches: list[int]) -> Mark:
+        known = self.confirm(choice).others
+        if known and batches == self.others:
+            return known
+        return self._mark(self.trials.run(choice, batches)[0])

@@ -14,6 +14,7 @@ from ..measure.emulator import Choice
 from ..measure.live import LiveSource
 from .examiner import Examiner
 from .groups import Group
+from .held_out import HeldOut, held_out
 from .keys import build_keys
 from .search import Search
 from .trials import OutOfTime
@@ -34,6 +35,7 @@ class Finding:
     stop: Stop | None = None
     choice: Choice | None = None  # one that is better than the suite's own
     is_confirmed: bool = False
+    held_out: HeldOut | None = None
     keys: dict[str, str | tuple[str, ...]] = field(default_factory=dict)
 
 
@@ -93,6 +95,11 @@ def _conclude(finding: Finding) -> None:
         is_better = finding.is_confirmed and emulator.share(finding.choice) > emulator.share(emulator.present)
         if not is_better:
             finding.choice = None
+    if finding.choice and finding.is_confirmed:
+        try:
+            finding.held_out = held_out(search, finding.choice)
+        except KeyboardInterrupt:
+            finding.stop = Stop.CTRL_C
 
 
 def tune(group: Group, minutes: float) -> Finding:

@@ -64,10 +64,20 @@ class Search:
         better = [choice for choice in found if not best or self._merit(choice) > self._merit(best)]
         return sorted((choice for choice in better if choice not in lead.confirmations), key=self._merit, reverse=True)
 
+    def others_took_part(self, choice: Choice) -> bool:
+        """Whether more than the choosing samples led to it, if only by ruling out settings that those had passed.
+
+        The suite's own settings count too, since they are first tried on all the data.
+        """
+        if self.standard is not Standard.CHOOSING:
+            return True
+        failed = [tried for each in self.examiners for tried, found in each.confirmations.items() if not found.passes]
+        return any(self.lead.mark(tried).passes for tried in failed if tried != choice)
+
     def _marks_on_all(self, choice: Choice, examiner: Examiner) -> list[Mark]:
         confirmation = examiner.confirm(choice)
-        if examiner is self.lead and confirmation.held_out and self.standard is not Standard.ALL:
-            return [confirmation.held_out, confirmation.whole]
+        if examiner is self.lead and confirmation.others and self.standard is not Standard.ALL:
+            return [confirmation.others, confirmation.whole]
         return [confirmation.whole]
 
     def _confirm(self, choice: Choice) -> bool:
