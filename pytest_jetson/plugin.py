@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import time
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable, Generator, Iterator, Mapping
 
@@ -103,7 +103,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def _stamp(config: pytest.Config) -> str:
     """The name of this session's run, which xdist's workers share."""
-    own = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+    own = f"{datetime.now():%Y%m%d-%H%M%S-%f}{os.getpid()}"  # one process may run several sessions a second
     return config.stash.setdefault(_STAMP, getattr(config, "workerinput", {}).get("jetson_stamp", own))
 
 

@@ -66,8 +66,10 @@ def test_a_run_keeps_the_baseline_that_it_was_judged_against(project, board, rec
     assert project.cli("diff", "old", "run", "--tolerance=150%")[0] == 0
     output = project.cli("accept", "run")[1]
     assert "1.28 ms -> 2.56 ms (+100.0%), slower" in output and "is newer" not in output
-    (kept,) = project.root.glob(f"run/.baselines/*/*/net/{FP16}.json")
+    (kept,) = project.root.glob(f"run/*/*/net/{FP16}.baseline")
     assert json.loads(kept.read_text())["timing"] == project.stored(FP16, "old")["timing"]
+    project.cli("report", "run")
+    assert "1.28" in (project.root / "report.html").read_text(encoding="utf-8").partition("</pre>")[2]
     output = project.cli("accept", "old")[1]
     assert output.index("its baseline is newer") < output.index("replacing the baseline")
 

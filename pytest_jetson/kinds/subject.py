@@ -208,7 +208,7 @@ class Subject:
             return
         with contextlib.suppress(Damaged):  # the tests that need it say what is wrong with it
             if self.baseline:
-                self.context.run.judged_against.write(self.source.key, self.baseline)
+                self.context.run.keep_baseline(self.source.key, self.baseline)
         self._has_kept_baseline = True
 
     def save(self) -> Verdict | None:

@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator
 
@@ -31,7 +31,7 @@ from .record_files import (
 from .run import UNFINISHED, Result, Run
 
 UNKNOWN = "unknown"
-_SO_FAR = ".results"
+_SO_FAR = "results-so-far"
 
 
 def module_folder(module: str, label: str | None) -> str:
@@ -163,10 +163,13 @@ class Store:
         """Where engines wait to be exported, by suite and variant."""
         return self.root.joinpath(".export", *names)
 
-    @property
-    def judged_against(self) -> Store:
-        """Of a run: the baseline of each measurement, under that measurement's key."""
-        return Store(self.root / ".baselines")
+    def keep_baseline(self, key: RecordKey, baseline: Measurement) -> None:
+        """In a run, beside the measurement that is judged against it. Its figures for each sample are left out."""
+        write_record(self.path(key, ".baseline"), replace(baseline, accuracy=None))
+
+    def kept_baseline(self, key: RecordKey) -> Measurement | None:
+        path = self.path(key, ".baseline")
+        return read_measurement(path, with_accuracy=False) if path.is_file() else None
 
     @property
     def has_run(self) -> bool:
@@ -200,7 +203,7 @@ class Store:
         for path in self.root.glob(PARTIAL_FILES):
             path.unlink()
         modules = {key.module for key in self.record_keys() if module_of(key.module) in (*DEVICES, UNKNOWN_JETSON)}
-        ours = [self.root / name for name in ("run.json", *modules, self.judged_against.root.name, _SO_FAR)]
+        ours = [self.root / name for name in ("run.json", *modules, _SO_FAR)]
         if not any(map(Path.exists, ours)):
             return
         try:

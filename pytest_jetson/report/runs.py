@@ -91,7 +91,7 @@ def _pair(store: Store, key: RecordKey, baselines: Store, run: Run) -> Pair | No
     baseline = find_baseline(baselines, key, baselines.modes(key.module), run.against, with_accuracy=False)
     is_baseline = baseline == replace(measurement, regressions=[], unasked=[])
     if run.holds_baselines:
-        baseline = store.judged_against.read(key, with_accuracy=False)
+        baseline = store.kept_baseline(key)
     elif is_baseline:
         baseline = None
     is_comparable = bool(run.against) or not (baseline and obstacles(baseline, measurement))

@@ -100,8 +100,7 @@ def _candidate(context: Context, suite: str, variant: str, key: RecordKey | None
     checksum = sha256(engine) if engine.is_file() else None
     if key is None:
         return Candidate(suite, variant, None, None, checksum)
-    baseline = context.run.judged_against.read(key, with_accuracy=False)
-    return Candidate(suite, variant, context.run.read(key), baseline, checksum)
+    return Candidate(suite, variant, context.run.read(key), context.run.kept_baseline(key), checksum)
 
 
 def _move(staged: Path, folder: Path) -> dict[str, str]:
