@@ -19,6 +19,7 @@ class Kind:
     in_baseline: bool = False  # an update runs it, whether or not it is selected
     guards_baseline: bool = False  # a measurement that fails it is refused as a baseline
     is_of_the_files: bool = False  # it runs no engine, and every variant depends on it
+    has_a_yardstick: bool = False  # it judges one variant, and the other only serves as a measure
     has_record: bool = False  # each has a measurement of its own, named after its kind and its table
 
 
@@ -29,7 +30,7 @@ KINDS = (
     Kind("latency", per_variant=True, needs_hardware=True, is_timed=True, shows_samples=True, in_baseline=True),
     Kind("budget", per_variant=True, optional=True, is_timed=True),
     Kind("search", per_variant=True, optional=True, needs_hardware=True),
-    Kind("compare", is_timed=True),
+    Kind("compare", is_timed=True, has_a_yardstick=True),
     Kind("concurrent", is_timed=True, has_record=True),
     Kind("workload", is_timed=True, has_record=True),
 )

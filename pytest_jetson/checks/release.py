@@ -14,6 +14,7 @@ from .verdict import change
 NEEDED = tuple(kind.name for kind in KINDS if kind.in_baseline)  # no device excuses these
 # A rebuild judges these again, and the measurement keeps how that went.
 _JUDGED_AGAIN = tuple(kind.name for kind in KINDS if kind.guards_baseline)
+_WITH_A_YARDSTICK = tuple(kind.name for kind in KINDS if kind.has_a_yardstick)
 
 
 @dataclass
@@ -42,7 +43,7 @@ def tests_of(suite: str, variant: str, demands: Sequence[Demand], results: Seque
     demanded = {demand.name for demand in demands if demand.suite == suite and variant in demand.variants}
     found = []
     for result in results:
-        is_a_yardstick = result.check == "compare" and result.variant != variant
+        is_a_yardstick = result.check in _WITH_A_YARDSTICK and result.variant != variant
         took_part = engine_name(suite, variant) in result.engines and not is_a_yardstick
         if took_part or (result.suite == suite and result.name in demanded):
             found.append(result)

@@ -54,10 +54,12 @@ class SuiteTest:
 
     @property
     def is_for(self) -> Sequence[Variant]:
-        """The variants of its own suite that must pass it. A comparison's twin is only a yardstick."""
+        """The variants of its own suite that must pass it."""
         if self.kind.is_of_the_files:
             return self.suite.variants
-        return [self.variant] if self.variant else self.variants
+        if self.kind.has_a_yardstick and self.variant:
+            return [self.variant]
+        return self.variants
 
     @property
     def guests(self) -> Sequence[Named]:
