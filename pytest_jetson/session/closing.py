@@ -17,13 +17,14 @@ from ..files import describe_os_error
 from ..measure.context import Context
 from ..records.accept import Acceptance, accept
 from ..records.measurement import Measurement
-from ..records.run import Result, Run
+from ..records.run import Run
 from ..records.store import RecordKey
 from ..report import terminal
 from ..report.fleet import Fleet
 from ..report.runs import LoadedRun, load_run, pictures_of
 from ..report.write import write_report
 from .export import Export, export
+from .record import stored_run
 from .state import State
 
 
@@ -34,24 +35,6 @@ class Closing:
     taken: list[str] = field(default_factory=list)  # the lines that tell what the update changed
     export: Export | None = None
     reports: list[Path] = field(default_factory=list)  # those that were written
-
-
-def stored_result(context: Context, result: Result) -> Result:
-    return replace(result, message=context.scrub(result.message), advice=list(map(context.scrub, result.advice)))
-
-
-def stored_run(context: Context, run: Run) -> Run:
-    """It holds no paths of this machine."""
-
-    def scrubbed(lines: Sequence[str]) -> list[str]:
-        return list(map(context.scrub, lines))
-
-    results = [stored_result(context, result) for result in run.results]
-    if run.scope:
-        run = replace(run, scope=replace(run.scope, filters=scrubbed(run.scope.filters)))
-    return replace(
-        run, header=scrubbed(run.header), results=results, problems=scrubbed(run.problems), notes=scrubbed(run.notes)
-    )
 
 
 def _loaded(context: Context, run: Run) -> LoadedRun:

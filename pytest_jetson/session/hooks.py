@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import json
 from collections import Counter
-from datetime import datetime, timezone
 from typing import Any, Generator
 
 import pytest
@@ -16,18 +15,16 @@ from ..checks.verdict import counted
 from ..errors import JetsonError
 from ..files import describe_os_error, printable, shown, write_atomically
 from ..machines.progress import Work
-from ..measure.context import Context
-from ..records.run import UNFINISHED, Outcome, Result, Run
-from ..records.store import board_name, mode_folder
+from ..records.run import Outcome, Result
 from ..report import terminal
 from ..suite.extends import is_shared
 from ..suite.load import why_no_suite
 from ..worker import codec
 from .audit import Audit, audit
-from .closing import Closing, close, fail_session, stored_result, stored_run
-from .commands import has_failed_enough, next_command, scope_of
+from .closing import Closing, close, fail_session
+from .commands import has_failed_enough, next_command
 from .items import SuiteItem
-from .options import runs_no_test
+from .record import Record
 from .state import RESULT, State
 
 
@@ -45,23 +42,11 @@ def _as_reported(result: Result, report: pytest.TestReport) -> Result:
     return result
 
 
-def _only_board(context: Context, may_probe: bool) -> str | None:
-    if context.prefix:
-        return None
-    if not context.live:
-        return context.device.name
-    mode = None
-    with contextlib.suppress(JetsonError):
-        machine = context.machines[0]
-        mode = (context.environment(machine) if may_probe else machine.facts.environment).power_mode
-    return board_name(context.device.folder, mode_folder(mode))
-
-
 class SessionHooks:
     def __init__(self, state: State) -> None:
         self.state = state
         self._config = state.config
-        self._began = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+        self._record = Record(state)
         self._results: dict[str, Result] = {}
         self._selected: list[str] = []  # the ids of our tests, in the order of their collection
         self._uncollected: dict[str, None] = {}
@@ -69,7 +54,6 @@ class SessionHooks:
         self._audit = Audit()
         self._workers_work: Counter[Work] = Counter()
         self._header_was_shown = False
-        self._has_begun = False
         self._closing: Closing | None = None
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
@@ -134,7 +118,7 @@ class SessionHooks:
         """Results travel on the report, which xdist carries to its controller."""
         report = yield
         if isinstance(item, SuiteItem):
-            self._begin(item.session)
+            self._record.open(item.session)
         if call.when == "teardown" or (call.when == "setup" and report.passed):
             return report
         if isinstance(item, SuiteItem) and RESULT not in item.stash:
@@ -147,45 +131,8 @@ class SessionHooks:
             result = _as_reported(result, report)
             report.jetson = {"result": codec.encode(result)}
             self._results[result.test] = result
-            self._keep(item.session, result)
+            self._record.add(item.session, result)
         return report
-
-    def _run(self, session: pytest.Session, results: list[Result], tests: list[str]) -> Run:
-        state = self.state
-        context = state.context
-        run = Run(self._began, state.header.lines if tests else [], results, against=context.against)
-        run.board = _only_board(context, may_probe=bool(tests))
-        run.scope = scope_of(session, [*tests, *self._uncollected, *self._other_failures])
-        run.commit = state.commit
-        run.holds_baselines = context.live or None
-        return run
-
-    def _begin(self, session: pytest.Session) -> None:
-        """From its first test on, a session that is killed leaves a run which says whose it was."""
-        context = self.state.context
-        if self._has_begun or not context.live or runs_no_test(self._config.option):
-            return
-        self._has_begun = True
-        run = self._run(session, [], [item.nodeid for item in session.items])
-        run.problems = [UNFINISHED]
-        with contextlib.suppress(JetsonError):  # the tests say that the run cannot be written
-            context.run.write_run(stored_run(context, run))
-
-    def _keep(self, session: pytest.Session, result: Result) -> None:
-        self._begin(session)
-        if self._has_begun:
-            with contextlib.suppress(JetsonError):
-                self.state.context.run.add_result(stored_result(self.state.context, result))
-
-    def _wait_for_the_workers(self) -> None:
-        """After an interruption they are still keeping what they have measured, and no longer report it."""
-        distributed = self._config.pluginmanager.get_plugin("dsession")
-        if not (distributed and distributed.nodemanager):
-            return
-        distributed.nodemanager.teardown_nodes()
-        with contextlib.suppress(JetsonError):
-            for result in self.state.context.run.results_so_far():
-                self._results.setdefault(result.test, result)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         carried = getattr(report, "jetson", None)
@@ -238,8 +185,9 @@ class SessionHooks:
         if not context or not (state.writes_results or state.is_worker):
             return
         state.interruptions.is_closing = True
-        if session.exitstatus == pytest.ExitCode.INTERRUPTED and context.live:
-            self._wait_for_the_workers()
+        if session.exitstatus == pytest.ExitCode.INTERRUPTED:
+            for result in self._record.of_interrupted_workers():
+                self._results.setdefault(result.test, result)
         if not self._config.pluginmanager.has_plugin("dsession"):
             try:
                 self._audit = audit(state)
@@ -250,7 +198,8 @@ class SessionHooks:
             told = {"audit": codec.encode(self._audit), "work": work}
             self._config.workeroutput["jetson"] = told  # type: ignore[attr-defined]
             return
-        run = self._run(session, self._ordered_results(), list(self._results))
+        tests = [*self._results, *self._uncollected, *self._other_failures]
+        run = self._record.run(session, self._ordered_results(), tests, has_tests=bool(self._results))
         run.notes = self._audit.notes
         self._closing = close(state, run, self._ending(session), self._audit.demands)
         if run.problems and not session.testsfailed:
