@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shutil
 import signal
 import threading
 import zipfile
@@ -257,3 +258,43 @@ def test_prune_keeps_the_baselines_of_a_suite_whose_file_is_still_there(project,
     assert "net.toml" in output and project.stored(FP16)
     suite.unlink()
     assert "removed 1 baseline" in project.cli("prune", "--delete")[1]
+
+
+def test_prune_keeps_the_baselines_of_a_submodule_that_is_not_checked_out(project, board):
+    project.suite()
+    shutil.copytree("suites", "vendor/suites")
+    os.rename("vendor/suites/net.toml", "vendor/suites/lanes.toml")
+    project.run("vendor/suites/lanes.toml", "--jetson-update")
+    shutil.rmtree("vendor/suites")
+    assert "vendor is empty" in project.cli("prune", "--delete")[1] and project.stored(FP16)
+
+
+@pytest.mark.parametrize("failure", ["teardown", "subtest"])
+def test_a_hand_written_test_that_fails_anywhere_holds_its_engine_back(project, recorded, failure):
+    if failure == "subtest" and not hasattr(pytest, "Subtests"):
+        pytest.skip("subtests came with pytest 9")
+    ends = {"teardown": "request.addfinalizer(lambda: 1 / 0)", "subtest": "with subtests.test(): 1 / 0"}
+    fixture = "subtests" if failure == "subtest" else "request"
+    project.write("test_app.py", f"def test_app(jetson, {fixture}):\n  jetson.engine('net')\n  {ends[failure]}")
+    assert "its fixture test failed" in project.run(EXPORT, "--tb=no").output and not files(project.root / "out")
+
+
+def test_an_update_of_a_workload_takes_no_slowdown_of_its_member_and_keeps_the_figures_of_a_start(project, board):
+    project.suite("[budget]\nload_ms = 1e6\n" + WORKLOAD % 100)
+    assert project.run("--jetson-update", "-k", "workload").status == 0 and project.stored(FP16)["startup"]
+    before = project.stored("workload-cam")
+    board.simulate(board_factor=1.5)
+    assert project.run("--jetson-update", "-k", "workload").status == 1 and project.stored("workload-cam") == before
+
+
+def test_a_failure_stays_in_the_report_while_a_conftest_leaves_its_test_out(project, recorded):
+    project.suite("[budget]\nmedian_ms = 0.001")
+    project.run("--jetson-out=1")
+    project.write("conftest.py", "def pytest_collection_modifyitems(items):\n    items.pop()")
+    assert project.run("--jetson-out=2", "-p", "no:skipping").status == 0
+    assert "FAILED: 1 of" in project.cli("report", "1", "2")[1]
+
+
+def test_a_session_that_never_starts_makes_no_folders(project):
+    assert project.run("--jetson-out=run", EXPORT, "--no-such-option").status == 4
+    assert not (project.root / "run").exists() and not (project.root / "out").exists()

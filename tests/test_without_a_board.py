@@ -1,5 +1,7 @@
 """What a machine without TensorRT can tell of real engines, and what it says that it cannot."""
 
+import os
+
 import models
 import pytest
 
@@ -61,3 +63,13 @@ def test_the_examples_replay_their_real_engines(project):
     for variant in ("fp32-dense", "fp16-sparse", "int8-dense", "int8-sparse"):
         assert session[f"accuracy[gpu-{variant}]"] == "passed"
     assert session.says("build[gpu-int8-sparse]", "4 int8") and session.says("build[gpu-fp16-sparse]", "4 fp16")
+
+
+def test_a_replay_of_several_boards_holds_the_model_against_each(project, board, on_jetpack_5):
+    project.model(models.relu())
+    board.install("10.3.0")
+    assert project.run("--jetson-update", "--jetson-label=a").status == 0
+    os.rename("baselines/agx-orin-64gb", "baselines/orin-nx-16gb")
+    board.unplug()
+    project.model(NORM)
+    assert project.run("-k", "model", "--device=orin").says("model", "orin-nx-16gb is recorded with TensorRT 8.5")

@@ -50,6 +50,17 @@ def tests_of(suite: str, variant: str, demands: Sequence[Demand], results: Seque
     return found
 
 
+def _is_of_another_engine(result: Result, candidate: Candidate) -> bool:
+    judged = result.engines.get(engine_name(candidate.suite, candidate.variant))
+    return bool(judged and candidate.checksum and judged != candidate.checksum and result.check not in _JUDGED_AGAIN)
+
+
+def vouching_for(candidate: Candidate, demands: Sequence[Demand], results: Sequence[Result]) -> list[Result]:
+    """The tests to name in its manifest."""
+    tests = tests_of(candidate.suite, candidate.variant, demands, results)
+    return [result for result in tests if not _is_of_another_engine(result, candidate)]
+
+
 def _title(test: Demand | Result, variant: str) -> str:
     return test.check if test.check == "fixture" or test.name == f"{test.check}[{variant}]" else test.name
 
@@ -70,13 +81,12 @@ def _objection(result: Result) -> str | None:
     return None
 
 
-def _why_unmet(demand: Demand, result: Result | None, candidate: Candidate) -> str | None:
+def _why_unmet(result: Result | None, candidate: Candidate) -> str | None:
     if result is None:
         return "did not run"
     if result.outcome is Outcome.SKIPPED:
         return None if _does_not_apply(result) else "was skipped"
-    judged = result.engines.get(engine_name(candidate.suite, candidate.variant))
-    if judged and candidate.checksum and judged != candidate.checksum and demand.check not in _JUDGED_AGAIN:
+    if _is_of_another_engine(result, candidate):
         return "ran on the engine before its rebuild"
     return None
 
@@ -112,7 +122,7 @@ def why_withheld(candidate: Candidate, demands: Sequence[Demand], results: Seque
             return f"its {_title(result, variant)} test {objection}"
     by_name = {result.name: result for result in tests if result.suite == candidate.suite}
     for demand in own:
-        objection = _why_unmet(demand, by_name.get(demand.name), candidate)
+        objection = _why_unmet(by_name.get(demand.name), candidate)
         if objection:
             return f"its {_title(demand, variant)} test {objection}"
     return _why_not_this_engine(candidate, any(result.reason is Reason.NEW_BASELINE for result in tests))

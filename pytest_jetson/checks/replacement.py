@@ -6,7 +6,7 @@ from typing import Iterator
 
 from ..records.measurement import Measurement
 from .changes import find_changes
-from .comparison import compare_latency, tolerance_of
+from .comparison import DEFAULT_TOLERANCE, compare_latency, tolerance_of
 from .conditions import listed
 from .explain import engine_notes
 from .gate import typical
@@ -32,6 +32,25 @@ def _figures(measurement: Measurement) -> dict[str, str]:
     return found
 
 
+def _costs(measurement: Measurement) -> dict[str, float | None]:
+    """Those that budgets limit, beside the latency."""
+    found = {name: measurement.typical(name) for name in ("p99_ms", "qps", "watts", "energy_mj")}
+    found["memory_mb"] = measurement.build.memory_mb if measurement.build else None
+    if measurement.startup:
+        found.update(load_ms=measurement.startup.load_ms, ram_mb=measurement.startup.ram_mb)
+    return found
+
+
+def _moved_costs(old: Measurement, new: Measurement) -> Iterator[tuple[str, str]]:
+    now = _costs(new)
+    for name, before in _costs(old).items():
+        after = now.get(name)
+        if before and not after:
+            yield name, f"{before:.4g} -> unknown"
+        elif before and after and abs(after / before - 1) > DEFAULT_TOLERANCE:
+            yield name, f"{before:.4g} -> {after:.4g} ({change(after / before)})"
+
+
 def _latency(old: Measurement, new: Measurement) -> Iterator[tuple[str, str]]:
     tail_tolerance = new.timing.tail_tolerance if new.timing else None
     comparison = compare_latency(old, new, tolerance_of(new), tail_tolerance=tail_tolerance)
@@ -47,7 +66,7 @@ def _latency(old: Measurement, new: Measurement) -> Iterator[tuple[str, str]]:
 
 
 def _differences(old: Measurement, new: Measurement) -> Details:
-    details = list(_latency(old, new))
+    details = [*_latency(old, new), *_moved_costs(old, new)]
     before = _figures(old)
     for name, now in _figures(new).items():
         if before.get(name, now) != now:

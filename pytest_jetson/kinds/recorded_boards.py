@@ -46,7 +46,7 @@ def judge_operators(context: Context, suite: Suite, file: ModelFile) -> Iterator
         return
     versions = {}
     for name, board in context.other_baselines.boards(suite.name):
-        is_concerned = context.live or name == context.device.folder
+        is_concerned = context.live or any(name == each.device.folder for each in context.boards)
         if is_concerned and board.tensorrt and _builds_from(board, suite, file.named_by):
             versions[name] = board.tensorrt
     for name, version in versions.items():

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Iterator, Sequence
 
 from ..checks import release
+from ..checks.budget import stages
 from ..checks.losses import headline_scores
 from ..checks.new_model import scores_beside, side_by_side
 from ..checks.outcome import standing
@@ -19,6 +20,7 @@ from ..errors import JetsonError
 from ..kind_table import KINDS, Kind
 from ..records.measurement import Measurement, Standing
 from ..records.run import Outcome, Reason
+from ..suite.keys import Stage
 from ..suite.matrix import Variant
 from ..suite.members import FindSuite, Named
 from ..suite.suite import Suite
@@ -157,6 +159,15 @@ def judge(test: SuiteTest, subjects: Subjects) -> Verdict:
     return verdict
 
 
+def _with_its_start(subject: Subject) -> Verdict | None:
+    """A baseline holds the figures of a start where its budget needs them, whether or not that test is selected."""
+    budget = subject.source.settings.budget
+    if not (budget and Stage.STARTUP in stages(budget)):
+        return None
+    obstacle = subject.obstacle_to(subject.source.startup)
+    return obstacle if obstacle and obstacle.failed else subject.save()
+
+
 def complete(subject: Subject) -> Verdict | None:
     """Run what no test asked for, since a baseline is whole. Returns the failure that prevents one.
 
@@ -177,6 +188,7 @@ def complete(subject: Subject) -> Verdict | None:
         headline = f"not accepted, since it fails {kind.name}: {verdict.headline}"
         if verdict.reason in _AGAINST_THE_BASELINE:
             known.unasked.append(kind.name)
+            verdict.details = [detail for detail in verdict.details if detail[0] != "to mend"]
             verdict.details.append(("to accept", f"select {kind.name}[{subject.variant.id}] too"))
-        return subject.saved(replace(verdict, headline=headline, reason=Reason.BROKEN))
-    return None
+        return subject.saved(replace(verdict, headline=headline, figure="not accepted", reason=Reason.BROKEN))
+    return _with_its_start(subject)

@@ -48,6 +48,17 @@ def refusal(measurement: Measurement) -> str | None:
     return None
 
 
+def _why_unasked(run: Store, key: RecordKey, measurement: Measurement) -> str | None:
+    """A group's figures hold its members' regressions too."""
+    if measurement.unasked:
+        return f"it fails its {measurement.unasked[0]} test, which this update did not select"
+    for name in (member.variant for member in measurement.members if "/" not in member.variant):
+        own = run.read(replace(key, variant=name), with_accuracy=False)
+        if own and own.unasked:
+            return f"its member {name} is refused"
+    return None
+
+
 def _is_known_not_to_build(measurement: Measurement) -> bool:
     return not measurement.build and Standing.XFAILED in measurement.verdicts.values()
 
@@ -88,8 +99,8 @@ def accept(
                 if measurement is None or _is_known_not_to_build(measurement):
                     continue
                 reason = refusal(measurement)
-                if measurement.unasked and not (whole or reason):
-                    reason = f"it fails its {measurement.unasked[0]} test, which this update did not select"
+                if not (whole or reason):
+                    reason = _why_unasked(run, key, measurement)
                 if reason:
                     outcome.refused.append((key, reason))
                     continue

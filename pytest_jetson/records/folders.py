@@ -42,5 +42,11 @@ def claimed(folder: Path, option: str) -> Iterator[None]:
     def refuse(_: bool) -> None:
         raise UsageError(f"{option}: another session is writing to {shown(folder)}; wait, or name another folder")
 
+    is_new = not folder.exists()
     with _locked(folder, if_busy=refuse):
-        yield
+        try:
+            yield
+        finally:
+            if is_new:
+                with contextlib.suppress(OSError):  # unless something was written
+                    folder.rmdir()

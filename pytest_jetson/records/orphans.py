@@ -41,10 +41,11 @@ def _why_its_suite_may_exist(name: str, file: str | None, root: Path, others: Se
     if file is None:
         return None
     path = root / file
-    if path.is_symlink() and not path.exists():
-        return f"{shown(path)} is a link that leads nowhere; mend or delete it"
-    if path.parent.is_dir() and not (os.access(path.parent, os.R_OK) and any(path.parent.iterdir())):
-        return f"{shown(path.parent)} is empty or closed, as an absent submodule or disk is; fill or remove that folder"
+    nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
+    if not nearest.exists():
+        return f"{shown(nearest)} is a link that leads nowhere; mend or delete it"
+    if nearest.is_dir() and not (os.access(nearest, os.R_OK) and any(nearest.iterdir())):
+        return f"{shown(nearest)} is empty or closed, as an absent submodule or disk is; fill or remove that folder"
     return None
 
 

@@ -116,6 +116,7 @@ class Scope:
     filters: List[str] = field(default_factory=list)  # such as -k and --ignore, with their values
     has_gaps: bool = False  # it left out tests that those select, as --lf and -x do
     files: List[str] = field(default_factory=list)  # those that gave its results and its problems
+    left_out: List[str] = field(default_factory=list)  # tests of those files that exist, and were not selected
 
 
 @dataclass

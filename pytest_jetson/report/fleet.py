@@ -40,7 +40,7 @@ def _includes(scope: Scope, path: str) -> bool:
 def _covers(later: Run, earlier: Run, tests: Sequence[str]) -> bool:
     """Whether a session would have run these tests or files of an earlier one, if they still existed."""
     scope = later.scope
-    if later.problems or (scope and scope.has_gaps):
+    if later.problems or (scope and (scope.has_gaps or any(test in scope.left_out for test in tests))):
         return False
     if scope is None:
         return True

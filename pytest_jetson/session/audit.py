@@ -29,6 +29,7 @@ class Audit:
     notes: List[str] = field(default_factory=list)
     lost_suites: List[str] = field(default_factory=list)  # files that have baselines, and are no longer suites
     has_suites: bool = False
+    left_out: List[str] = field(default_factory=list)  # of a live session: tests that were not selected
     demands: List[Demand] = field(default_factory=list)  # under an export
 
 
@@ -86,10 +87,12 @@ def _orphans(state: State, suites: list[Suite]) -> list[RecordKey]:
     return own + [key for key in lost if not why_kept(store, key, project, state.config.rootpath)]
 
 
-def audit(state: State) -> Audit:
+def audit(state: State, selected: Sequence[str]) -> Audit:
     context = state.context
     suites = list(state.suites.values())
     found = Audit(has_suites=bool(suites))
+    if context.live:
+        found.left_out = sorted(state.defined.difference(selected))
     if context.options.export:
         for suite in suites:
             found.demands += demands_of(suite, context.device.module, state.neighbourhood)

@@ -32,7 +32,6 @@ from .state import State
 class Closing:
     run: Run
     acceptance: Acceptance | None = None
-    taken: list[str] = field(default_factory=list)  # the lines that tell what the update changed
     export: Export | None = None
     reports: list[Path] = field(default_factory=list)  # those that were written
 
@@ -96,9 +95,15 @@ def _export(context: Context, closing: Closing, ending: Ending, demands: Sequenc
     return errors
 
 
-def _update(context: Context, closing: Closing) -> None:
+def _update(state: State, closing: Closing) -> None:
+    """Each change is told before it is made, and not in the summary, which a kill would prevent."""
+    context = state.context
+    reporter = state.config.pluginmanager.get_plugin("terminalreporter")
+
     def tell(key: RecordKey, old: Measurement | None, new: Measurement) -> None:
-        closing.taken += terminal.replacement(key, old, new, closing.run.results)
+        if reporter:
+            reporter.write("".join(f"\n{line}" for line in terminal.replacement(key, old, new, closing.run.results)))
+            reporter.flush()
 
     closing.acceptance = accept(context.run, context.baselines, tell, whole=False)
     if closing.acceptance.error:
@@ -111,7 +116,7 @@ def close(state: State, run: Run, ending: Ending, demands: Sequence[Demand]) -> 
     # Before an update, while the old baselines are there to compare with.
     loaded = _loaded(context, run) if state.reports else None
 
-    errors = _error_of(lambda: _update(context, closing)) if context.options.update else []
+    errors = _error_of(lambda: _update(state, closing)) if context.options.update else []
     if context.options.export:
         errors += _export(context, closing, ending, demands)
     refused = [f"{key.suite} {key.variant}" for key, _ in closing.acceptance.refused] if closing.acceptance else []

@@ -103,7 +103,7 @@ def next_command(state: State, results: Sequence[Result], has_accepted: bool) ->
     reasons = {result.reason for result in results}
     where = "   (on the board)" if context.device.is_jetson else ""
     failed = any(result.is_red and not result.is_unchecked for result in results)
-    if any(result.outcome is Outcome.ERROR for result in results):
+    if any(result.outcome is Outcome.ERROR and result.check != "fixture" for result in results):
         return "pytest-jetson doctor"
     if not failed and reasons.intersection(_RECORDABLE):
         if context.options.replay and Reason.NO_RECORDING not in reasons:

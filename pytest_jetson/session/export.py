@@ -129,7 +129,7 @@ def export(context: Context, demands: Sequence[Demand], results: Sequence[Result
                 continue
             files = _move(context.run.staging(suite, variant), draft / suite)
             path = draft / suite / f"{variant}.json"
-            tests = release.tests_of(suite, variant, demands, results)
+            tests = release.vouching_for(candidate, demands, results)
             write_record(path, _manifest(candidate.measurement, files, tests, git))
             sums.update({f"{suite}/{name}": checksum for name, checksum in {**files, path.name: sha256(path)}.items()})
             done.written.append(f"{suite} {variant}")

@@ -27,6 +27,8 @@ from .items import SuiteItem
 from .record import Record
 from .state import RESULT, State
 
+_FAILURE = pytest.StashKey["pytest.TestReport | None"]()  # a test's first, which may be a subtest's or a teardown's
+
 
 def _as_reported(result: Result, report: pytest.TestReport) -> Result:
     """pytest has the last word: a hand-written test has assertions of its own, and another plugin may step in."""
@@ -96,6 +98,8 @@ class SessionHooks:
         """Only now is the selection final: --lf and --ff change it after every other plugin has."""
         ours = [item for item in session.items if isinstance(item, SuiteItem)]
         self._selected = [item.nodeid for item in ours]
+        if ours and self._config.option.jetson_out:
+            self._record.open(session)
         if self._config.option.jetson_update:
             for test in (item.test for item in ours if not item.held_back_by):
                 for variant in test.variants:
@@ -119,8 +123,12 @@ class SessionHooks:
         report = yield
         if isinstance(item, SuiteItem):
             self._record.open(item.session)
-        if call.when == "teardown" or (call.when == "setup" and report.passed):
+        if call.when == "setup":  # a test may be run again
+            item.stash[_FAILURE] = None
+        if (call.when == "teardown" and not report.failed) or (call.when == "setup" and report.passed):
             return report
+        if report.failed and not item.stash.get(_FAILURE, None):
+            item.stash[_FAILURE] = report
         if isinstance(item, SuiteItem) and RESULT not in item.stash:
             item.never_judged(report)
         if isinstance(item, SuiteItem) and isinstance(report.longrepr, tuple):
@@ -128,7 +136,7 @@ class SessionHooks:
             report.longrepr = (str(path), line, report.longrepr[2])
         result = item.stash.get(RESULT, None)
         if result:
-            result = _as_reported(result, report)
+            result = _as_reported(result, item.stash.get(_FAILURE, None) or report)
             report.jetson = {"result": codec.encode(result)}
             self._results[result.test] = result
             self._record.add(item.session, result)
@@ -190,7 +198,7 @@ class SessionHooks:
                 self._results.setdefault(result.test, result)
         if not self._config.pluginmanager.has_plugin("dsession"):
             try:
-                self._audit = audit(state)
+                self._audit = audit(state, self._selected)
             except OSError as error:
                 self._audit = Audit([describe_os_error(error)], has_suites=bool(state.suites))
         if state.is_worker:
@@ -201,6 +209,8 @@ class SessionHooks:
         tests = [*self._results, *self._uncollected, *self._other_failures]
         run = self._record.run(session, self._ordered_results(), tests, has_tests=bool(self._results))
         run.notes = self._audit.notes
+        if run.scope:
+            run.scope.left_out = self._audit.left_out
         self._closing = close(state, run, self._ending(session), self._audit.demands)
         if run.problems and not session.testsfailed:
             fail_session(session, run.problems, self)
@@ -221,7 +231,7 @@ class SessionHooks:
         if run.results and context.live:
             text += [terminal.work_line(self._workers_work + context.progress.work), f"run: {shown(context.run.root)}"]
         if closing.acceptance:
-            text += closing.taken + terminal.acceptance(closing.acceptance, context.baselines.root)
+            text += terminal.acceptance(closing.acceptance, context.baselines.root)
         if closing.export:
             text.append(f"exported: {counted(len(closing.export.written), 'engine')} to {shown(closing.export.folder)}")
             text += [f"not exported: {line}" for line in closing.export.withheld]

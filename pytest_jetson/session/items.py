@@ -84,6 +84,7 @@ class SuiteFile(pytest.File):
         item.add_marker(pytest.mark.jetson(check=test.kind.name, suite=self.suite.name, **axes))
         if test.kind.needs_hardware:
             item.add_marker(pytest.mark.jetson_hardware)
+        self.state.defined.add(item.nodeid)
         if test.kind.is_of_the_files:
             self.tests_of_the_files.append(item)
         return item
@@ -219,7 +220,7 @@ class SuiteItem(pytest.Function):
         if self.clock:
             is_shown = verdict.figures and self.file.state.wants_samples
             feed(self.funcargs["benchmark"], self.clock, own.known if own and is_shown else None)
-        xfail = own.xfail(self.test.kind.name) if own and not self.config.getoption("runxfail") else None
+        xfail = own.xfail(self.test.kind.name) if own and not self.config.getoption("runxfail", False) else None
         result = self.stash[RESULT] = self._judged(verdict, xfail, subjects)
         if result.source:
             self.user_properties.append(("jetson_source", str(result.source)))

@@ -41,6 +41,7 @@ class State:
         self.reports = [given_path(config, name) for name in config.getoption("jetson_report") or ()]
         self.suites: dict[str, Suite] = {}
         self.neighbourhood = Neighbourhood(config.rootpath)
+        self.defined: set[str] = set()  # the ids of all tests of the suites that were collected
         self.passed_over: list[Path] = []
         self.last_tests: dict[tuple[Suite, Variant], SuiteTest] = {}  # under an update: the last that measures each
         self.started: Context | None = None

@@ -5,11 +5,10 @@ from dataclasses import replace
 import pytest
 from made_up import measurement, timing
 
-from pytest_jetson.checks.release import Candidate, Demand, why_withheld
-from pytest_jetson.checks.release import tests_of as judged_by
+from pytest_jetson.checks.release import Candidate, Demand, vouching_for, why_withheld
 from pytest_jetson.checks.replacement import changes_taken, warnings
 from pytest_jetson.kind_table import KINDS
-from pytest_jetson.records.measurement import Build, Member, Standing
+from pytest_jetson.records.measurement import Build, Member, Standing, Startup
 from pytest_jetson.records.run import Outcome, Reason, Result
 from pytest_jetson.records.workload import Course, Frames, Paced
 
@@ -83,7 +82,7 @@ def test_a_pass_of_the_engine_before_a_rebuild_counts_only_where_the_rebuild_was
 )
 def test_a_failure_that_its_suite_does_not_demand_counts_if_it_is_of_this_engine(other, reason):
     assert withheld(other) == reason
-    assert not reason or judged_by("net", VARIANT, DEMANDS, [other]) == [other]
+    assert vouching_for(CANDIDATE, DEMANDS, [other]) == ([other] if reason else [])
 
 
 @pytest.mark.parametrize(
@@ -134,6 +133,16 @@ def paced(missed):
             measurement(build=Build(precisions={"fp16": 3})),
             measurement(build=Build(precisions={"fp32": 3})),
             [("changed", "precision changed since the baseline: fp16 layers 3 -> 0, fp32 layers 0 -> 3")],
+        ),
+        (
+            measurement(build=Build(memory_mb=100), startup=Startup(50, 900)),
+            measurement(build=Build(memory_mb=104), startup=Startup(100)),
+            [("load_ms", "50 -> 100 (+100.0%)"), ("ram_mb", "900 -> unknown")],
+        ),
+        (
+            measurement(2, figures={"watts": 15}),
+            measurement(2, figures={"watts": 25}),
+            [("median", "2.00 ms -> 2.00 ms (+0.0%)"), ("watts", "15 -> 25 (+66.7%)")],
         ),
         (paced(0), paced(0), []),
         (paced(0), paced(27), [("cam", "p99 2.00 ms, 0 of 100 missed -> p99 2.00 ms, 27 of 100 missed")]),
