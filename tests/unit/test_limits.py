@@ -6,7 +6,7 @@ import pytest
 from made_up import gist, imported, measurement, timing
 
 from pytest_jetson.checks.budget import judge_budget, stages
-from pytest_jetson.checks.relations import judge_compare, judge_concurrent
+from pytest_jetson.checks.relations import judge_compare, judge_concurrent, judge_faster
 from pytest_jetson.records.measurement import Build, Environment, Measurement, Member, Round, Timing
 from pytest_jetson.records.run import Origin
 from pytest_jetson.suite.keys import Affects, Bound, Stage
@@ -213,3 +213,46 @@ def test_batch_sizes_count_on_both_sides():
     group = Concurrent(name="c", variants=(), min_scaling=1)
     assert judge_concurrent(group, [member, member], [4, 2]).figure == "0.75x throughput"
     assert judge_concurrent(group, [replace(member, together=timing(1))], [1]).outcome == "unchecked"
+
+
+@pytest.mark.parametrize(
+    ("ours", "twin", "outcome", "headline"),
+    [
+        (measurement(2), measurement(3, "b"), "passed", "still faster than b: 2.00 ms against 3.00 ms, 1.500x as fast"),
+        (
+            measurement(3),
+            measurement(2, "b"),
+            "failed",
+            "no longer faster than b: 3.00 ms against 2.00 ms, 1.50x slower",
+        ),
+        (measurement(2), measurement(2, "b"), "unchecked", "not clearly faster than b: 2.00 ms against 2.00 ms"),
+        (measurement(timing=timing(1.8, 2)), measurement(2, "b"), "unchecked", "not clearly faster than b"),
+        (measurement(timing=timing(2, 2.2)), measurement(2, "b"), "unchecked", "not clearly faster than b"),
+        (measured(throttled=True), measurement(3), "unchecked", THROTTLED),
+        (measurement(1), measured(throttled=True), "unchecked", THROTTLED),
+        (measurement(), measurement(3), "unchecked", "inconclusive: one of the two has no timing"),
+        (measurement(2), measurement(), "unchecked", "inconclusive: one of the two has no timing"),
+    ],
+)
+def test_an_engine_is_faster_than_its_twin_only_beyond_the_noise(ours, twin, outcome, headline):
+    verdict = judge_faster(ours, twin)
+    assert verdict.outcome == outcome and verdict.headline.startswith(headline)
+
+
+def test_a_comparison_is_spoilt_by_either_side_and_takes_summaries_at_their_word():
+    assert gist(compared(measured(throttled=True), measured(), min_speedup=0.1))[:2] == ("unchecked", THROTTLED)
+    by_qps = [measurement(timing=Timing(rounds=[Round(qps=qps)])) for qps in (300, 200)]
+    assert [compared(*by_qps, min_speedup=least).outcome for least in (1.5, 1.6)] == ["passed", "failed"]
+
+
+def test_noise_casts_doubt_on_max_slowdown_only_while_the_slowdown_is_beyond_it():
+    assert [together(1, 4, max_slowdown=most).outcome for most in (0.99, 1.01)] == ["unchecked", "passed"]
+
+
+def test_a_floor_can_break_a_budget_on_memory_and_never_meet_it():
+    found = replace(measured(), startup=Startup(350.0, 900.0, is_ram_a_floor=True))
+    verdict = judge_budget(found, Budget(ram_mb=900))
+    assert gist(verdict)[::2] == ("unchecked", ("budget", "ram_mb")) and "at least 900 MB" in verdict.headline
+    assert (
+        judge_budget(found, Budget(ram_mb=899)).failed and judge_budget(found, Budget(load_ms=350)).outcome == "passed"
+    )

@@ -224,3 +224,96 @@ def test_a_round_lasts_its_time_however_many_inferences_that_is(monkeypatch):
     taken = timing.take(queries, seconds=2)
     assert (taken.count, len(taken.kept)) == (16000, 1000)
     assert np.mean([query.compute_ms for query in taken.kept]) == pytest.approx(1.75, abs=0.05)
+
+
+def with_tenths(first, last):
+    return Course(100, 100, True, [Paced("a", 10, 100, None, frames(), first, last)])
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "outcome"),
+    [
+        (frames(2, count=3), frames(3, count=3), "passed"),
+        (frames(2, count=3), frames(3.1, count=3), "failed"),
+        (frames(2), frames(2, count=2), "unchecked"),
+        (None, frames(), "unchecked"),
+        (frames(), None, "unchecked"),
+        (frames(0), frames(), "unchecked"),
+        (frames(), frames(0), "unchecked"),
+    ],
+)
+def test_a_slowdown_needs_three_frames_and_a_typical_time_in_both_tenths(first, last, outcome):
+    verdict = judged(with_tenths(first, last), max_slowdown=0.5)
+    assert (verdict.outcome, verdict.key) == (outcome, () if outcome == "passed" else ("max_slowdown",))
+
+
+MISSED = "a missed 2 of 1000 deadlines (0.20%; max_missed 0.1%)"
+SLOWED = "a is +50.0% in the last tenth against the first (max_slowdown 10%)"
+
+
+def beside(alone):
+    return Course(100, 100, True, [Paced("a", 10, 100, alone, frames(missed=2))])
+
+
+@pytest.mark.parametrize(
+    ("found", "limits", "expected", "figure"),
+    [
+        (course(2), {"max_slowdown": 0.1}, ("failed", MISSED, ("run", 0)), "2 of 1000 frames missed"),
+        (beside(frames()), {}, ("failed", f"{MISSED}, and none when it ran alone", ("run", 0)), None),
+        (beside(frames(missed=1)), {}, ("failed", MISSED, ("run", 0)), None),
+        (
+            course(last_ms=1.5, throttling=Throttling(120)),
+            {"max_slowdown": 0.1},
+            ("failed", f"{SLOWED}; throttling began after 2 min 0 s", ("max_slowdown",)),
+            "+50.0% in the last tenth",
+        ),
+        (course(peak_watts=9), {"max_watts": 8}, ("failed", "it reached 9 W (max_watts 8)", ("max_watts",)), "9 W"),
+        (
+            Course(100, 100, True, [Paced("a", together=frames()), Paced("b", 10, 100)]),
+            {},
+            ("unchecked", "b ran no frame; raise seconds", ("run", 1)),
+            "ran 100 s",
+        ),
+    ],
+)
+def test_a_workload_names_the_limit_that_it_breaks_and_its_cause(found, limits, expected, figure):
+    verdict = judged(found, **limits)
+    assert gist(verdict) == expected and figure in (None, verdict.figure)
+
+
+def test_a_neighbour_makes_failures_inconclusive_and_keeps_them_in_sight():
+    verdict = judged(course(2, 1.5, taken_share=0.5), max_slowdown=0.1)
+    assert gist(verdict)[::2] == ("unchecked", ("run", 0)) and verdict.headline.startswith(f"inconclusive: {MISSED}")
+    assert (verdict.details[0], verdict.details[-1]) == (
+        ("also", SLOWED),
+        ("note", "something else took 50% of the GPU"),
+    )
+
+
+def test_each_member_is_told_in_its_phases_and_junit_gets_the_worst():
+    paced = Paced("a", 10, 100, frames(), replace(frames(2, missed=5), unfinished=3))
+    found = Course(100, 100, True, [paced, Paced("b", together=frames(3, count=7))], Throttling(50))
+    verdict = judged(found, max_missed=0.01)
+    assert verdict.details == [
+        ("member", "a at 10 Hz, deadline 100 ms"),
+        ("together", "p50 2.00 ms, p99 2.00 ms, max 2.00 ms, 5 of 1000 missed (3 never ran)"),
+        ("alone", "p50 1.00 ms, p99 1.00 ms, max 1.00 ms, 0 of 1000 missed"),
+        ("member", "b flat out"),
+        ("together", "p50 3.00 ms, p99 3.00 ms, max 3.00 ms, 7 frames"),
+        ("note", "throttling began after 50 s"),
+    ]
+    assert [line.split(":")[0] for line in verdict.advice[1:]] == ["a together", "a alone", "b together"]
+    assert verdict.figures == {"missed": 0.005, "p99_ms": 3, "throttled_at_s": 50}
+    assert [label for label, _ in judged(course()).details] == ["member", "alone"]
+
+
+def test_throttling_has_no_cost_without_a_time_before_it_and_a_backlog_counts_from_five_frames():
+    hot = course(throttling=Throttling(0.5), gpu_mhz=[650] * 100)
+    hot.members[0].p50_ms = [3] * 100
+    assert soak.throttling(hot) == "throttling began after 0.5 s"
+    lasts = (frames(1499), frames(1500), None)
+    assert [bool(soak.falling_behind(with_tenths(frames(1000), last).members[0])) for last in lasts] == [
+        False,
+        True,
+        False,
+    ]
