@@ -152,7 +152,7 @@ class Subject:
         verdict = Verdict(Outcome.FAILED, str(error), error.key, reason=Reason.BROKEN)
         if isinstance(error, Damaged):
             return verdict
-        cure = cure_for(str(error))
+        cure = cure_for(str(error), self.variant.precision)
         if cure:
             verdict.details.append(("to mend", cure))
         fault = error.fault if isinstance(error, ChildError) else None

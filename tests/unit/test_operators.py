@@ -57,4 +57,8 @@ def test_boards_are_asked_only_about_operators_that_some_release_lacks():
     ],
 )
 def test_a_refusal_is_cured_by_the_first_operator_that_it_names(error, cure):
-    assert cure in cure_for(error)
+    assert cure in cure_for(error, "fp16")
+
+
+def test_only_int8_is_told_to_go_around_the_calibrator():
+    assert [bool(cure_for("checkLinks::218", precision)) for precision in ("int8", "fp16")] == [True, False]

@@ -49,7 +49,8 @@ def test_a_refusal_gets_its_cure_whatever_the_timing_cache_logged(skipped, error
     for line in (*OF_THE_CACHE, *warnings, ("E", error)):
         reason.feed(*line)
     assert reason.text.startswith(error) and reason.text.endswith(skipped or error)
-    assert cure in cure_for(reason.text) if cure else cure_for(reason.text) is None
+    found = cure_for(reason.text, "int8")
+    assert cure in found if cure else found is None
 
 
 @pytest.mark.parametrize(
