@@ -1,6 +1,7 @@
 """What `diff` and `import` make of trtexec's options, of logs with several models, and of its reasons."""
 
 import shlex
+from string import ascii_lowercase, digits
 
 import logs
 import pytest
@@ -170,10 +171,12 @@ def test_the_builders_options_do_not_count_when_an_engine_is_loaded(project):
 
 
 SPELLINGS = st.sampled_from(["fp16", "best", "plugins", "streams", "workspace", "memPoolSize", "profile", "optShapes"])
-WORDS = st.lists(st.builds("--{}={}".format, SPELLINGS, st.from_regex(r"[a-z0-9:.]+( [a-z]+)?", fullmatch=True)))
+VALUES = st.text(f"{ascii_lowercase}{digits}:.", min_size=1)
+AFTER_A_SPACE = st.just("") | st.text(ascii_lowercase, min_size=1).map(" {}".format)
+WORDS = st.lists(st.builds("--{}={}{}".format, SPELLINGS, VALUES, AFTER_A_SPACE), min_size=1)
 
 
-@given(WORDS.filter(bool))
+@given(WORDS)
 def test_a_command_and_its_banner_are_read_alike(words):
     (run,) = read_log([f"&&&& RUNNING TensorRT.trtexec # trtexec {' '.join(words)}"])
     assert run.options.given == read_options(shlex.join(["trtexec", *words])).given
