@@ -209,3 +209,9 @@ def test_a_build_is_described():
 
 def test_sparse_kernels_do_not_hide_a_failure_of_placement():
     assert judged(on_dla(dla_layers=0, sparse_chosen=1), "dla0-fp16-sparse", min_sparse_layers=1).key == TARGET
+
+
+@pytest.mark.parametrize(("baseline", "outcome"), [({"fp16": 1}, "failed"), ({"fp32": 1}, "passed")])
+def test_only_a_baselines_convolutions_and_products_demand_their_precision(baseline, outcome):
+    before = Build(precisions={"fp16": 1, "fp32": 1}, product_precisions=baseline)
+    assert judged(Build(Route.FLAGS, precisions={"fp32": 2}), baseline=before).outcome == outcome

@@ -44,6 +44,8 @@ def test_the_host_sets_the_pace_where_the_gpu_is_seen_to_wait_for_it(enqueue, he
         ([0.0216, 0.022, 0.0212], [0.024, 0.0245, 0.0235], "ok"),
         ([0.0216] * 3, [0.025] * 3, "regressed"),
         ([0.0216] * 3, [0.016, 0.023, 0.033], "inconclusive"),
+        ([0.02] * 3, [0.0233, 0.0238, 0.0243], "inconclusive"),
+        ([0.02] * 3, [0.019, 0.021, 0.023], "inconclusive"),
         ([0.1] * 3, [0.106] * 3, "regressed"),
     ],
 )

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from pytest_jetson.data.paths import Use
 from pytest_jetson.measure.fingerprint import Fingerprints
 from pytest_jetson.records.identity import EVERYTHING, EXTERNAL, Difference, Identity, differences, spoiling
 from pytest_jetson.suite import schema
@@ -233,3 +234,44 @@ def test_each_variants_overrides_count_and_every_declaration_is_kept(files):
         "model": "c627d6b8b978",
         "inputs": "0d7c3943b08a",
     }
+
+
+def test_a_loader_counts_by_its_name_and_its_code(files):
+    text = PATH + 'inputs.x.loader = "make:a"'
+    assert files.changes(text, text.replace("make:a", "make:b")) == {"inputs": SCORES}
+    recorded = files.identity(text)
+    (files.root / "make.py").write_text("x = 2\n")
+    assert [each.name for each in differences(recorded, files.identity(text))] == ["inputs"]
+    (files.root / "make.py").unlink()
+    assert differences(recorded, files.identity(text)) == []
+    assert files.changes(text, text.replace("make:a", "make:b")) == {"inputs": SCORES}
+
+
+def test_a_state_that_is_fed_by_another_output_is_stale(files):
+    assert files.changes(*(f'{PATH}inputs.h.from = "{name}"' for name in "yz")) == {"inputs": SCORES}
+
+
+def test_the_samples_are_the_data_and_not_the_calibration(files):
+    found = files.identity(PATH + 'inputs.x = { data = "a.npy", calibration = "b.npy" }', INT8).fingerprint
+    prints = Fingerprints(load(files.root / "net.toml"))
+    checksums = [prints.inputs(INT8, use) for use in (Use.DATA, Use.CALIBRATION)]
+    assert checksums == [found["inputs"], found["calibration data"]] and checksums[0] != checksums[1]
+
+
+@pytest.mark.parametrize(("named", "file"), [("{target}.json", "gpu.json"), ("{target}", "gpu/val/0.txt")])
+def test_annotations_count_by_their_content_and_while_absent_by_their_name(files, named, file):
+    def annotations(named=named):
+        return Fingerprints(load(files.root / "net.toml")).annotations(FP16, named)
+
+    files.identity(PATH)
+    path = files.root / file
+    path.parent.mkdir(parents=True, exist_ok=True)
+    absent, name = annotations()
+    assert absent is None and annotations(named.format(target="gpu"))[1] == name != annotations("other")[1]
+    found = []
+    for text in ("1", "2", "1"):
+        path.write_text(text)
+        found.append(annotations())
+    assert found[0] == found[2] != found[1] and found[0][1] == name
+    path.rename(path.with_name("1.txt"))
+    assert annotations() != found[0]

@@ -10,6 +10,7 @@ from pytest_jetson.checks.accuracy import judge_accuracy
 from pytest_jetson.checks.drift import judge_drift
 from pytest_jetson.records import accuracy as figures
 from pytest_jetson.records.run import Reason
+from pytest_jetson.suite.accuracy_schema import ScoreLimits
 from pytest_jetson.suite.schema import Accuracy, Detections, Metric, Output, Segmentation
 
 PARTS = {"z": figures.Part("z", [1])}
@@ -240,3 +241,31 @@ def test_drift_of_an_output_that_the_baseline_lacks_is_not_judged():
     then = with_errors([0.001])
     del then.accuracy.parts["y"]
     assert "no errors of output 'y'" in drift(with_errors([0.04]), then).advice[0]
+
+
+@pytest.mark.parametrize(("most", "passes_at"), [(None, 0.05), (0.2, 0.2)])
+def test_the_extra_rows_of_detections_hold_up_to_their_own_limit_or_the_precisions(most, passes_at):
+    def extra(*errors):
+        limits = Accuracy(outputs={"y": Output(detections=Detections("yolov8", extra=32, max_extra_error=most))})
+        return verdict_of(limits, parts={}, detections={"y": figures.Matches([1], [0], [1], [0], list(errors))})
+
+    assert extra(0, passes_at).outcome == "passed"
+    verdict = extra(passes_at, 0.4, 0.3)
+    assert gist(verdict)[::2] == ("failed", ("accuracy", "outputs", "y", "detections", "max_extra_error"))
+    assert (verdict.sample, verdict.details) == (
+        1,
+        [("samples", "2 of 3 fail"), ("passes at", "max_extra_error = 0.41")],
+    )
+
+
+def test_a_ruined_model_has_nothing_to_drop_under_top_1s_own_limit_either():
+    classes = figures.Classes([1] * 10, ranks(1, 10), ranks(1, 10), ranks(9, 10), chance=0.1)
+    limits = Accuracy(labels="a", scores={"top1": ScoreLimits(max_drop=0.01)})
+    assert verdict_of(limits, classes=classes).outcome == "unchecked"
+    verdict = verdict_of(limits, classes=replace(classes, unpruned_rank=ranks(1, 10)))
+    assert (verdict.outcome, verdict.key) == ("unchecked", ("accuracy", "labels"))
+
+
+def test_a_change_of_timing_leaves_the_samples_the_baselines():
+    timed_otherwise = replace(with_errors([0.04]), declared={"cuda_graph": "True"})
+    assert drift(timed_otherwise, with_errors([0.001])).failed

@@ -160,6 +160,7 @@ def test_throttling_is_told_with_its_cost():
         ([500] * 30 + [900] * 70, None),
         ([500 + index / 20 for index in range(100)], None),
         ([500, 900] * 50, None),
+        ([5000 + index for index in range(100)], None),
         ([], None),
     ],
 )
