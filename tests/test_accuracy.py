@@ -37,12 +37,12 @@ def test_a_weight_beyond_fp16_is_named(project):
     assert project.run(*ONLY).says(CPU, "fp16 range (65504): y (Div, reaches 1e+05)", 'keep_fp32 = ["y"]')
 
 
-@pytest.mark.parametrize("limit", ["max_relative_error = 1e-6", "min_cosine = 0.9999999999", "atol = 1e-7"])
-def test_the_printed_limit_is_one_that_passes(project, limit):
+def test_the_printed_limit_is_one_that_passes(project):
+    limit = "min_cosine = 0.9999999999"
     project.suite(f"[accuracy]\n{limit}")
     session = project.run(*ONLY)
     assert session.says(CPU, "net.toml:11:")
-    project.edit(limit, printed(session.messages[CPU], limit.split()[0]))
+    project.edit(limit, printed(session.messages[CPU], "min_cosine"))
     assert project.run(*ONLY)[CPU] == "passed"
 
 

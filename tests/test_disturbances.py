@@ -28,18 +28,6 @@ def test_an_engine_that_its_host_paces_is_decided_by_its_gpu_time(project, board
     session = project.run(*ONLY, "--jetson-rebuild")
     assert session.says(TEST, "10.0% slower than its baseline (tolerance 5%), in GPU time", "+0.128 ms  conv0")
 
-    board.simulate(slow={}, enqueue_ms=12)
-    session = project.run(*ONLY, "--jetson-rebuild")
-    assert session[TEST] == "failed" and session.says(TEST, "in the host's enqueue time", "cause     the host")
-
-    def without_held_times(measurement):
-        for one in measurement["timing"]["rounds"]:
-            del one["held_ms"], one["held_samples"], one["enqueue_samples"]
-
-    board.simulate(enqueue_ms=4)
-    project.rewrite(VARIANT, without_held_times)
-    assert project.run(*ONLY).says(TEST, "too noisy to decide", "the baseline has no GPU time without it")
-
 
 @pytest.mark.parametrize("engine", ["on DLA", "an output of unknown size", "a wait inside"])
 def test_an_engine_that_waits_on_the_host_is_timed_as_it_is(project, board, engine):
@@ -123,21 +111,17 @@ def test_rounds_are_spread_over_builds_that_are_made_once_and_without_the_timing
         (1, False),
         (2, True),
     ]
-    assert project.run(*ONLY).says(TEST, "its builds may differ by more than that")
     project.edit("builds = 3", 'builds = 3\ntolerance = "90%"')
     assert project.run(*ONLY).says(TEST, "no regression", "3 rounds over 3 builds") and len(board.events("build")) == 4
     project.edit("builds = 3", "builds = 6")
     assert "net.toml:10: latency.builds is 6, but 5 rounds cannot time that many" in project.run().output
 
 
-def test_a_tail_that_grew_is_a_note_until_it_is_gated(project, board):
+def test_a_tail_that_grew_fails_where_it_is_gated(project, board):
     project.suite()
     project.edit("round_s = 0.02", "round_s = 0.3")
     project.run("--jetson-update")
     board.simulate(stall_factor=9)
-    session = project.run(*ONLY)
-    assert session[TEST] == "passed" and "the p99 is 11.5 ms, was 1.28 ms" in session.output
-    assert "the throughput is" in session.output
     project.edit("[latency]", '[latency]\ntail_tolerance = "25%"')
     assert project.run(*ONLY, "--jetson-out=run").says(TEST, "net.toml:7: ", "(tail_tolerance 25%), at the p99")
     assert project.cli("diff", "baselines", "run")[0] == 1

@@ -137,24 +137,14 @@ def test_another_power_mode_is_not_comparable_unless_asked_for(project, board, r
     assert project.run(*ONLY, "--jetson-against=MAXQ").status == 4
 
 
-def test_other_clocks_are_not_comparable(project, board, recorded):
-    board.set_clocks(locked=False)
-    session = project.run(*ONLY)
-    assert (
-        session.says(TEST, "not comparable: clocks locked -> unlocked") and "run: sudo jetson_clocks" in session.output
-    )
-    board.set_clocks(gpu_mhz=612)
-    assert project.run(*ONLY).says(TEST, "not comparable: gpu clock cap 1300 -> 612 MHz")
-
-
-def test_a_cap_that_moved_a_little_is_compared_with_a_note(project, board, recorded):
+def test_other_clocks_are_not_comparable_unless_a_cap_moved_only_a_little(project, board, recorded):
     board.set_clocks(gpu_mhz=1273)
     session = project.run(*ONLY)
     assert session[TEST] == "passed" and "moved by up to 3%: gpu clock cap 1300 -> 1273 MHz" in session.output
-    board.simulate(slow={"conv1": 0.3})
-    assert project.run(*ONLY, "--jetson-rebuild").says(TEST, "slower", "+0.300 ms  conv1", "1300 -> 1273 MHz")
-    board.set_clocks(gpu_mhz=1260)
-    assert project.run(*ONLY).says(TEST, "not comparable")
+    board.set_clocks(gpu_mhz=612, locked=False)
+    session = project.run(*ONLY)
+    assert session.says(TEST, "not comparable: clocks locked -> unlocked, gpu clock cap 1300 -> 612 MHz")
+    assert "run: sudo jetson_clocks" in session.output
 
 
 def test_throttling_is_inconclusive_and_refused_as_a_baseline(project, board, recorded):

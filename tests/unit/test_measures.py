@@ -79,6 +79,17 @@ def test_each_element_limit_holds_up_to_its_value(limit, at, beyond, found, pass
     ) in verdict.details
 
 
+@pytest.mark.parametrize(
+    ("limit", "value"), [("max_relative_error", 1e-6), ("min_cosine", 0.9999999999), ("atol", 1e-7)]
+)
+def test_the_printed_limit_passes_the_rounding_that_broke_the_suites(limit, value):
+    true = normal(8, 10)
+    verdict = judged(true.astype("f2"), true, Accuracy(**{limit: value}))
+    name, passing = dict(verdict.details)["passes at"].split(" = ")
+    assert (verdict.outcome, verdict.key, name) == ("failed", ("accuracy", limit), limit)
+    assert judged(true.astype("f2"), true, Accuracy(**{limit: float(passing)})).outcome == "passed"
+
+
 def test_rtol_alone_is_a_limit():
     limits = Accuracy(max_relative_error=9, rtol=0.5)
     assert "not within atol 0 and rtol 0.5" in judged(off_at(0), TRUE, limits).headline

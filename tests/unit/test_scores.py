@@ -5,9 +5,11 @@ from made_up import gist
 
 from pytest_jetson.checks.accuracy import judge_accuracy
 from pytest_jetson.checks.losses import Loss, headline_scores, loss, points, title
+from pytest_jetson.errors import JetsonError
 from pytest_jetson.records.accuracy import Accuracy, Classes, Estimate, Masks, Matches, Part, Score
 from pytest_jetson.suite import schema
 from pytest_jetson.suite.accuracy_schema import ScoreLimits
+from pytest_jetson.suite.load import load
 
 
 def score(engine, fp32, **more):
@@ -201,3 +203,24 @@ def test_tables_show_the_main_scores_and_the_users_own():
     assert list(map(title, found)) == ["top-1", "mAP", "mAP50", "mIoU", "my_map"]
     assert headline_scores(Accuracy("", classes=Classes([1]))) == []
     assert [points(gain) for gain in (0.5123, -0.0123, -0.0001)] == ["+51.2", "-1.2", "+0.0"]
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ("scores.top1.min = 0.9", 'write "0.9%" or "90%": a bare number is ambiguous'),
+        ('scores.top1.min = "9%"', "needs accuracy.labels"),
+        ('scores.map.min = "9%"', "needs accuracy.annotations"),
+        ('scores.mAP.min = "9%"', "did you mean 'map'?"),
+        ("scores.mine = { }", "sets no limit"),
+        ("scores.samples.min = 1", "that name is taken"),
+        ('annotations = "a.json"', "needs an output with detections or segmentation"),
+        ('outputs.y.detections = { format = "boxes", decode = "a:b" }', "has both format and decode"),
+        ('outputs.y.detections = { format = "detr", nms.iou = 0.5 }', "these detections are final"),
+    ],
+)
+def test_a_wrong_key_is_refused_with_its_line(tmp_path, text, error):
+    (tmp_path / "net.toml").write_text(f'model.path = "a"\n[accuracy]\n{text}')
+    with pytest.raises(JetsonError) as raised:
+        load(tmp_path / "net.toml")
+    assert "net.toml:3: " in str(raised.value) and error in str(raised.value)
