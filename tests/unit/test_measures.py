@@ -378,3 +378,13 @@ def test_no_output_value_gives_a_traceback_or_a_record_that_cannot_be_stored(dat
 def test_the_worst_sample_is_named_wherever_it_stands(limits):
     limits = Accuracy(max_relative_error=9 if limits else None, **limits)
     assert judged(off_at(1, 8, 4), TRUE, limits).sample == 4
+
+
+@pytest.mark.parametrize(
+    ("limits", "atol", "outcome"),
+    [({"max_relative_error": 0.25, "min_cosine": 0.5, "atol": 1}, 1, "passed"), ({"atol": 1e30}, None, "failed")],
+)
+def test_a_figure_at_its_limit_passes_and_one_too_large_to_store_fails(limits, atol, outcome):
+    part = figures.Part("y", [1], [0], [0.25], [0.5], [atol], [1], [0], [1], [2], responses=[])
+    accuracy = figures.Accuracy("", 1, parts={"y": part})
+    assert judge_accuracy(accuracy, Accuracy(**{"max_relative_error": 9, **limits}), "fp16").outcome == outcome
