@@ -207,6 +207,7 @@ def test_batch_sizes_count_on_both_sides():
     for make in (measurement, imported):
         verdict = judge_compare(spec, eight, make(2), two, make(2))
         assert (verdict.outcome, verdict.figure) == ("failed", "4.000x as fast")
+        assert judge_compare(replace(spec, min_speedup=1), two, make(2), eight, make(2)).failed
     noisy = measurement(timing=timing(1.9, 2.1))
     assert judge_compare(spec, eight, noisy, two, measurement(2)).outcome == "unchecked"
     member = Member("a", alone=timing(1, qps=100), together=timing(1, qps=50))

@@ -42,6 +42,7 @@ def test_a_score_holds_up_to_each_limit(name, engine, fp32, limits, broken, head
         assert gist(verdict) == ("failed", headline, ("accuracy", "scores", name, broken))
     else:
         assert verdict.outcome == "passed"
+    assert verdict.details[-1][0] == title(name) and "lost most" not in dict(verdict.details)
 
 
 @pytest.mark.parametrize(
