@@ -79,6 +79,17 @@ def test_each_element_limit_holds_up_to_its_value(limit, at, beyond, found, pass
     ) in verdict.details
 
 
+@pytest.mark.parametrize(
+    ("limit", "value"), [("max_relative_error", 1e-6), ("min_cosine", 0.9999999999), ("atol", 1e-7)]
+)
+def test_the_printed_limit_passes_the_rounding_that_broke_the_suites(limit, value):
+    true = normal(8, 10)
+    verdict = judged(true.astype("f2"), true, Accuracy(**{limit: value}))
+    name, passing = dict(verdict.details)["passes at"].split(" = ")
+    assert (verdict.outcome, verdict.key, name) == ("failed", ("accuracy", limit), limit)
+    assert judged(true.astype("f2"), true, Accuracy(**{limit: float(passing)})).outcome == "passed"
+
+
 def test_rtol_alone_is_a_limit():
     limits = Accuracy(max_relative_error=9, rtol=0.5)
     assert "not within atol 0 and rtol 0.5" in judged(off_at(0), TRUE, limits).headline
@@ -367,3 +378,13 @@ def test_no_output_value_gives_a_traceback_or_a_record_that_cannot_be_stored(dat
 def test_the_worst_sample_is_named_wherever_it_stands(limits):
     limits = Accuracy(max_relative_error=9 if limits else None, **limits)
     assert judged(off_at(1, 8, 4), TRUE, limits).sample == 4
+
+
+@pytest.mark.parametrize(
+    ("limits", "atol", "outcome"),
+    [({"max_relative_error": 0.25, "min_cosine": 0.5, "atol": 1}, 1, "passed"), ({"atol": 1e30}, None, "failed")],
+)
+def test_a_figure_at_its_limit_passes_and_one_too_large_to_store_fails(limits, atol, outcome):
+    part = figures.Part("y", [1], [0], [0.25], [0.5], [atol], [1], [0], [1], [2], responses=[])
+    accuracy = figures.Accuracy("", 1, parts={"y": part})
+    assert judge_accuracy(accuracy, Accuracy(**{"max_relative_error": 9, **limits}), "fp16").outcome == outcome
