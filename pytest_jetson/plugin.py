@@ -161,7 +161,7 @@ def pytest_configure_node(node: Any) -> None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_node_collection_finished(node: Any, ids: list[str]) -> None:
     """xdist's controller collects nothing itself, so this is where it learns of suites."""
-    if any(".toml::" in name.lower() for name in ids):
+    if any(name.partition("::")[0].lower().endswith(".toml") for name in ids):
         from .session.fleet import schedule_by_board
 
         schedule_by_board(_state(node.config))

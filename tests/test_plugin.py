@@ -143,3 +143,9 @@ def test_the_builder_option_without_its_package_is_a_usage_error(project, monkey
     project.suite()
     session = project.run("--jetson-builder")
     assert session.status == 4 and "the extra 'builder'" in session.output
+
+
+def test_a_parameter_that_looks_like_a_suites_test_is_none_under_xdist(project):
+    project.write("test_a.py", 'import pytest\n@pytest.mark.parametrize("x", ["a.toml::b"])\ndef test_a(x): pass')
+    output = project.start("-n1").communicate()[0]
+    assert "1 passed" in output and "no engine was checked" not in output
