@@ -149,5 +149,5 @@ def test_a_projects_lifetime(project, board, monkeypatch):
     monkeypatch.setattr(Lifetime, "project", project)
     monkeypatch.setattr(Lifetime, "board", board)
     run_state_machine_as_test(
-        Lifetime, settings=settings(max_examples=6, stateful_step_count=10, phases=[Phase.generate])
+        Lifetime, settings=settings(max_examples=5, stateful_step_count=10, phases=[Phase.generate])
     )

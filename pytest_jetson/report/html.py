@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any, Iterator, Sequence
 
@@ -162,16 +163,22 @@ def _suite(name: str, results: Sequence[Result], loaded: LoadedRun, heading: str
     }
 
 
+@functools.lru_cache(maxsize=None)
+def _template() -> jinja2.Template:
+    """A session writes its report three times, and compiling takes longer than writing."""
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    return environment.from_string(Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8"))
+
+
 def render(fleet: Fleet, histories: Sequence[History]) -> str:
     suites = [
         _suite(name, results, part, fleet.title(part, name))
         for part in fleet.parts
         for name, results in tables.by_suite(part.run.results).items()
     ]
-    environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    return environment.from_string(Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8")).render(
+    return _template().render(
         conclusion=conclusion(fleet.whole),
         has_failed=has_failed(fleet.whole),
         grid=grid_of(fleet),

@@ -6,6 +6,7 @@ Time is made up too. Each stream has a clock that its work moves, and each threa
 
 import ctypes
 import itertools
+import mmap
 import types
 from ctypes import POINTER, c_float, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
 
@@ -77,7 +78,7 @@ def _create(table, out, value):
 
 
 def _allocate(table, out, size):
-    memory = ctypes.create_string_buffer(size)
+    memory = (ctypes.c_char * size).from_buffer(mmap.mmap(-1, size or 1))  # its pages cost nothing until they are used
     ctypes.memset(memory, 7, min(size, 1 << 20))
     out[0] = ctypes.addressof(memory)
     table[out[0]] = memory
