@@ -32,7 +32,7 @@ def _at_most(lines: list[str], most: int) -> list[str]:
 
 def _failures(results: Sequence[Result]) -> list[str]:
     rows = [
-        [result.test.partition("::")[2], tables.word(result), short(result.message.partition("\n")[0], _WIDTH)]
+        [result.name, tables.word(result), short(result.headline, _WIDTH)]
         for result in results
         if result.is_red and not result.is_unchecked
     ]
@@ -43,7 +43,7 @@ def _changes(results: Sequence[Result]) -> list[str]:
     first_test: dict[tuple[str | None, str | None, str], str] = {}  # several tests of a variant may tell the same
     for result in results:
         for line in result.changes:
-            first_test.setdefault((result.board, result.variant, line), result.test.partition("::")[2])
+            first_test.setdefault((result.board, result.variant, line), result.name)
     text = _at_most([f"  {test}   changed: {key[2]}" for key, test in first_test.items()], _MOST_LINES)
     for own in tables.by_board(results).values():
         table, legend = new_model_table(own)
@@ -54,7 +54,7 @@ def _changes(results: Sequence[Result]) -> list[str]:
 def _causes(results: Sequence[Result]) -> list[str]:
     """Why tests were not judged, the commonest first. A suite that was skipped whole says why too."""
     skipped = [own[-1] for own in tables.by_suite(results).values() if all(r.outcome is Outcome.SKIPPED for r in own)]
-    causes = Counter(result.message.partition("\n")[0] for result in results if result.is_unchecked)
+    causes = Counter(result.headline for result in results if result.is_unchecked)
     text = [f"  {cause} [{counted(count, 'test')}]" for cause, count in causes.most_common()]
     reasons = [f"  skipped: {result.message.splitlines()[0]} [{result.suite}]" for result in skipped if result.message]
     return _at_most(text, _MOST_CAUSES) + _at_most(reasons, _MOST_CAUSES)

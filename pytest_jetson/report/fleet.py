@@ -53,7 +53,7 @@ def _covers(later: Run, earlier: Run, tests: Sequence[str]) -> bool:
 
 def _test(result: Result) -> tuple[str, str]:
     """The same whether or not its id names the board."""
-    name = result.test.partition("::")[2]
+    name = result.name
     if result.board:
         name = re.sub(f"{re.escape(result.board)}[/-]?", "", name).replace("[]", "")
     return result.suite, name

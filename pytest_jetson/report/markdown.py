@@ -33,7 +33,7 @@ def _block(words: str) -> list[str]:
 
 
 def _suite(name: str, results: Sequence[Result]) -> list[str]:
-    others = [[result.test.partition("::")[2], tables.cell(result)] for result in tables.grid(results)[2]]
+    others = [[result.name, tables.cell(result)] for result in tables.grid(results)[2]]
     text = [f"## {_text(name)}", "", *_table(tables.matrix(results))]
     if others:
         text += _table([["test", "outcome"], *others])

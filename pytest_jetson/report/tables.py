@@ -101,13 +101,13 @@ def remarks(results: Sequence[Result]) -> list[str]:
     found: dict[str, list[str]] = {}
     for result in results:
         texts = [f"note: {line}" for line in result.advice]
-        first_line = result.message.partition("\n")[0]
+        first_line = result.headline
         if result.is_unchecked:
             texts.insert(0, first_line)
         elif result.outcome is Outcome.SKIPPED:
             texts.insert(0, f"skipped: {first_line}")
         for text in texts:
-            found.setdefault(text, []).append(result.test.partition("::")[2])
+            found.setdefault(text, []).append(result.name)
     return [f"{text} [{_whom(tests)}]" for text, tests in found.items()]
 
 

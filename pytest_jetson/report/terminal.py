@@ -27,7 +27,7 @@ def _suite(name: str, results: Sequence[Result]) -> list[str]:
     text = [name]
     if any(result.outcome is not Outcome.SKIPPED for result in results):
         text += aligned(tables.matrix(results))
-        text += aligned([[result.test.partition("::")[2], tables.cell(result)] for result in tables.grid(results)[2]])
+        text += aligned([[result.name, tables.cell(result)] for result in tables.grid(results)[2]])
         for table, legend in score_tables(results):
             text += ["", *aligned(table), *(f"  {line}" for line in legend)]
     remarks = tables.remarks(results)

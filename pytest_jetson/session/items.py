@@ -236,5 +236,5 @@ class SuiteItem(pytest.Function):
             pytest.fail(self._failure(result, self.test.suite.where(key, overrides)), pytrace=False)
         if key:
             self.skipped_at = self.test.suite.where(key, overrides)
-        headline = result.message.partition("\n")[0]
+        headline = result.headline
         pytest.skip(f"{headline} ({result.figure})" if result.figure else headline)
