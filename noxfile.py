@@ -1,6 +1,7 @@
 """`nox` runs what CI runs. The other sessions run only when they are named."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -39,6 +40,7 @@ ON_THE_OLDEST = [
     "tests/test_workloads.py::test_members_of_other_suites_are_built_without_being_collected_and_can_go_stale",
     "tests/test_workloads.py::test_budgets_for_what_deployment_feels",
 ]
+ON_PYTORCH = "tests/real_gpu/test_pytorch.py"
 ON_TENSORRT = ("weights", "int8", "graphs", "commands", "deployed", "pipelines")
 
 
@@ -89,8 +91,15 @@ def tests(session):
 def gpu(session):
     """On a real GPU that nothing else uses. TensorRT is not needed."""
     session.install("-e", ".[test]")
-    session.run("pytest", "-rP", "tests/test_gpu.py", "tests/real_gpu", *session.posargs)
+    session.run("pytest", "-rP", "tests/test_gpu.py", "tests/real_gpu", f"--ignore={ON_PYTORCH}", *session.posargs)
     session.run("python", "benchmarks/round_overhead.py")
+
+
+@nox.session
+def pytorch(session):
+    """A PyTorch program as a command, on a real GPU. It installs PyTorch, unless `TORCH_PYTHON` has one."""
+    session.install("-e", ".[test]", *([] if os.environ.get("TORCH_PYTHON") else ["torch"]))
+    session.run("pytest", "-rP", ON_PYTORCH, *session.posargs)
 
 
 @nox.session(venv_backend="venv")

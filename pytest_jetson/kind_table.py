@@ -21,6 +21,7 @@ class Kind:
     is_of_the_files: bool = False  # it runs no engine, and every variant depends on it
     has_a_yardstick: bool = False  # it judges one variant, and the other only serves as a measure
     has_record: bool = False  # each has a measurement of its own, named after its kind and its table
+    per_figure: bool = False  # it has a test for each figure, whose name `judge` takes too
 
 
 KINDS = (
@@ -34,5 +35,20 @@ KINDS = (
     Kind("concurrent", is_timed=True, has_record=True),
     Kind("workload", is_timed=True, has_record=True),
 )
+COMMAND = "command"  # the one variant of a suite that describes a program, which has these kinds instead
+COMMAND_KINDS = (
+    Kind("run", per_variant=True, is_timed=True, in_baseline=True, guards_baseline=True),
+    Kind("figure", per_variant=True, is_timed=True, in_baseline=True, per_figure=True),
+    next(kind for kind in KINDS if kind.name == "budget"),
+)
 PER_VARIANT = tuple(kind.name for kind in KINDS if kind.per_variant)
 WITH_RECORD = tuple(kind.name for kind in KINDS if kind.has_record)
+
+
+def kinds_of(variant: str) -> tuple[Kind, ...]:
+    return COMMAND_KINDS if variant == COMMAND else KINDS
+
+
+def check_name(kind: str, figure: str | None) -> str:
+    """What `xfail` calls one of a variant's tests."""
+    return f"{kind}[{figure}]" if figure else kind

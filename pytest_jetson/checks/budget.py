@@ -51,6 +51,9 @@ def _judge(measurement: Measurement, limit: Setting) -> Verdict:
         return Verdict(Outcome.UNCHECKED, f"{bound.figure} is unknown here{why}; {mend}", limit.key)
     holds = found >= limit.value if bound.is_floor else found <= limit.value
     if holds and bound.figure == "ram_mb" and measurement.startup and measurement.startup.is_ram_a_floor:
+        if measurement.is_of_a_command:
+            hidden = "the GPU's or a container's share did not show"
+            return Verdict(Outcome.UNCHECKED, f"ram_mb is at least {found:.4g}, but {hidden}", limit.key)
         return only_a_floor(found, limit.key)
     if holds:
         return Verdict(Outcome.PASSED, details=[(bound.figure, f"{found:.4g} (budget {limit.value:g})")])

@@ -43,6 +43,7 @@ class Cause(Word):
     NO_GRAPH = "launching without a CUDA graph"
     PACE = "a different way of timing, in which inferences wait or compete"
     CONTENT = "a change of the model or its build options"
+    COMMAND = "a change of the command or its files"
     OTHER_VARIANT = "another variant"
     VERSIONS = "the change of versions"
     METHOD = "a different way of timing"
@@ -217,7 +218,7 @@ def _factors(comparison: Comparison, changes: Changes) -> dict[Cause, float]:
         Cause.OTHER_HARDWARE: changes.hardware,
         Cause.NO_GRAPH: is_the_hosts and any(shift.name == "CUDA graph" for shift in costly_methods),
         Cause.PACE: any(effect_of(shift.name) is Effect.PACE for shift in costly_methods),
-        Cause.CONTENT: changes.content,
+        Cause.COMMAND if new.is_of_a_command else Cause.CONTENT: changes.content,
         Cause.OTHER_VARIANT: changes.is_other_variant,
         Cause.VERSIONS: changes.versions,
         Cause.METHOD: costly_methods,

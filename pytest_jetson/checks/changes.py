@@ -63,8 +63,29 @@ def _content(old: Measurement, new: Measurement) -> list[Shift]:
     found = []
     for change in differences(*(Identity(side.fingerprint, side.options) for side in (old, new))):
         if change.affects & (Affects.ENGINE | Affects.SCORES):
-            found.append(Shift(change.name, _value(change.old), _value(change.new)))
+            before, after = change.old, change.new
+            if change.name == "run" and before and after:
+                before, after = _around_the_change(before.split(), after.split())
+            found.append(Shift(change.name, _value(before), _value(after)))
     return found
+
+
+def _around_the_change(old: list[str], new: list[str]) -> tuple[str, str]:
+    """Two command lines, from the word before the first that differs to the last that does."""
+    while len(old) > 1 and len(new) > 1 and old[:2] == new[:2]:
+        old, new = old[1:], new[1:]
+    while len(old) > 1 and len(new) > 1 and old[-1] == new[-1]:
+        old, new = old[:-1], new[:-1]
+    return " ".join(old), " ".join(new)
+
+
+def _library_shifts(old: Measurement, new: Measurement) -> list[Shift]:
+    """A program that ended at once may have been missed, and so none at all says nothing."""
+    if not (old.libraries and (new.libraries or any(each.seconds > 1 for each in new.executions))):
+        return []
+    names = sorted({*old.libraries, *new.libraries})
+    before, after = ({name: side.libraries.get(name, "not loaded") for name in names} for side in (old, new))
+    return shifts(before, after)
 
 
 def _flags(old: Measurement, new: Measurement) -> dict[Effect, list[Shift]]:
@@ -130,7 +151,7 @@ def find_changes(old: Measurement, new: Measurement) -> Changes:
         content=_content(old, new) + flags[Effect.ENGINE],
         route=shifts({"precision by": old_build.route}, {"precision by": new_build.route}),
         is_other_variant=bool(old.variant and new.variant and old.variant != new.variant),
-        versions=shifts(versions(old.environment), versions(new.environment)),
+        versions=shifts(versions(old.environment), versions(new.environment)) + _library_shifts(old, new),
         tool=[shift for shift in method if shift.name == "tool"],
         method=[shift for shift in method if shift.name != "tool"] + flags[Effect.PACE] + flags[Effect.METHOD],
         idle=flags[Effect.NONE],

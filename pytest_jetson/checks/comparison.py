@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median, variance
 from typing import Callable, Iterator, List
 
 from ..records.interference import Interference, another_process, interference
-from ..records.measurement import Measurement, Round
+from ..records.measurement import TIME, Measurement, Quantity, Round
 from ..worker.codec import Word
 from .caveats import is_enqueue_bound
 from .conditions import Shift, obstacles
-from .gate import LatencyVerdict, Status, judge_timed
+from .gate import LatencyVerdict, Status, judge_figure, judge_timed, typical
 from .layer_diff import has_profile
+from .verdict import amount, change
 
 DEFAULT_TOLERANCE = 0.05
 CPU_TOLERANCE = 0.4  # a shared CPU drifts by 10% and more between minutes
@@ -43,7 +44,40 @@ class Gated:
     before: Series
     after: Series
     tolerance: float
-    gate: LatencyVerdict
+    gate: LatencyVerdict  # its ratio is above 1 for what is worse
+    quantity: Quantity = TIME
+
+    @property
+    def title(self) -> str:
+        return self.quantity.name or str(self.basis)
+
+    @property
+    def now(self) -> str:
+        return amount(self.quantity, typical(self.after))
+
+    @property
+    def then(self) -> str:
+        return amount(self.quantity, typical(self.before))
+
+    def in_its_terms(self, cost_ratio: float) -> float:
+        return 1 / cost_ratio if self.quantity.is_gain else cost_ratio
+
+    @property
+    def is_from_nothing(self) -> bool:
+        """Then no share tells how far it has moved."""
+        return typical(self.before) == 0 and typical(self.after) > 0
+
+    @property
+    def change(self) -> str:
+        return "up from 0" if self.is_from_nothing else change(self.in_its_terms(self.gate.ratio))
+
+    @property
+    def movement(self) -> str:
+        """Such as "12.0% slower"."""
+        ratio = self.in_its_terms(self.gate.ratio)
+        up, down = ("higher", "lower") if self.quantity.name else ("slower", "faster")
+        word = up if ratio > 1 else down
+        return word if self.is_from_nothing else f"{abs(ratio - 1):.1%} {word}"
 
     @property
     def has_risen(self) -> bool:
@@ -209,3 +243,29 @@ def compare_latency(
             enqueue = _gated(Basis.ENQUEUE, _enqueues(old), _enqueues(new), max(tolerance, LEAST_ENQUEUE_TOLERANCE))
         return Comparison(old, new, compute, enqueue, tail_tolerance, [] if anyway else obstacles(old, new))
     return None
+
+
+def compare_figure(old: Measurement, new: Measurement, quantity: Quantity, anyway: bool = False) -> Comparison | None:
+    """Of a command. None unless the figure has a direction, both have it, and it is never below zero."""
+    before = old.series(quantity)
+    after = new.series(quantity)
+    if not (quantity.better and before and after) or min(map(min, before + after)) < 0:
+        return None
+    tolerance = DEFAULT_TOLERANCE if quantity.tolerance is None else quantity.tolerance
+    gate = judge_figure(before, after, tolerance, quantity.is_gain)
+    compute = Gated(Basis.MEDIAN, before, after, tolerance, gate, quantity)
+    return Comparison(old, new, compute, None, None, [] if anyway else obstacles(old, new))
+
+
+def compare_all(old: Measurement, new: Measurement, tolerance: float | None = None) -> list[Comparison]:
+    """Its latency, or each of its figures; by the tolerances that `new` was judged with, unless one is given."""
+    found = []
+    for quantity in new.quantities:
+        found.append(
+            compare_figure(old, new, quantity if tolerance is None else replace(quantity, tolerance=tolerance))
+        )
+    tail_tolerance = new.timing.tail_tolerance if new.timing else None
+    found.append(
+        compare_latency(old, new, tolerance_of(new) if tolerance is None else tolerance, False, tail_tolerance)
+    )
+    return list(filter(None, found))

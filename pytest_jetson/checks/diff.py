@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..records.measurement import Measurement, Standing
 from ..records.run import Outcome
-from .comparison import compare_latency
+from .comparison import Comparison, compare_all
 from .explain import explain
 from .latency import judge_comparison
 from .new_model import clear_losses, scores_beside, side_by_side
@@ -27,13 +27,29 @@ def _newly_failed(old: Measurement, new: Measurement) -> list[str]:
     return [check for check in passed if new.verdicts.get(check) in (Standing.FAILED, Standing.DRIFTED)]
 
 
-def judge_diff(old: Measurement, new: Measurement, tolerance: float, anyway: bool = False) -> Diff:
+def _judge_each(comparisons: list[Comparison]) -> Verdict:
+    """The worst verdict, with the figures of all."""
+    verdicts = list(map(judge_comparison, comparisons))
+    if not comparisons[0].new.is_of_a_command:
+        return verdicts[0]
+    for verdict, comparison in zip(verdicts, comparisons):
+        verdict.headline = f"{comparison.compute.title}: {verdict.headline}"
+        verdict.details[0] = (comparison.compute.title, verdict.details[0][1])
+    worst = min(verdicts, key=lambda verdict: (not verdict.failed, verdict.outcome is Outcome.PASSED))
+    worst.details[:1] = [verdict.details[0] for verdict in verdicts]
+    return worst
+
+
+def judge_diff(old: Measurement, new: Measurement, tolerance: float | None = None) -> Diff:
+    """By the tolerances that `new` was judged with, unless one is given."""
     if new.error and not old.error:
         headline = f"no longer runs: {new.error.splitlines()[0]}"
         return Diff(Verdict(Outcome.FAILED, headline, details=explain(old, new)), is_worse=True)
-    comparison = compare_latency(old, new, tolerance, anyway, new.timing.tail_tolerance if new.timing else None)
-    if comparison:
-        diff = Diff(judge_comparison(comparison), comparison.is_slower)
+    comparisons = compare_all(old, new, tolerance)
+    if comparisons:
+        diff = Diff(_judge_each(comparisons), any(each.is_slower for each in comparisons))
+    elif old.executions and new.executions:
+        diff = Diff(Verdict(Outcome.UNCHECKED, "no figure is compared", details=explain(old, new)), is_worse=False)
     else:
         verdict = Verdict(Outcome.UNCHECKED, "the two have no timing in common", details=explain(old, new))
         diff = Diff(verdict, is_worse=False, is_empty=True)

@@ -11,6 +11,7 @@ from .changes import Changes, Placement, find_changes, placement_changes, precis
 from .comparison import Comparison
 from .conditions import listed, shifts, slight_cap_notes
 from .layer_diff import Change, time_by_role
+from .usage import usage_details
 from .verdict import Details, counted, ms, short
 
 _WORTH_NAMING = 0.1  # of all the time that was gained
@@ -85,6 +86,7 @@ def _details(old: Measurement, new: Measurement, changes: Changes, where: list[s
     for found in (changes.versions, changes.content + changes.route, changes.kernels):
         if found:
             details.append(("changed", listed(found)))
+    details += usage_details(old, new)
     if changes.tool or changes.method:
         details.append(("method", f"timed differently: {listed(changes.tool + changes.method)}"))
     if changes.idle:

@@ -94,6 +94,18 @@ def judge_timed(baseline: Rounds, current: Rounds, tolerance: float) -> LatencyV
     return found
 
 
+def judge_figure(baseline: Rounds, current: Rounds, tolerance: float, is_gain: bool) -> LatencyVerdict:
+    """As `judge_latency`, for any figure from zero on. A gain is judged by its inverse, and so is its ratio."""
+    nothing = 1e-9 * max(max(map(max, (*baseline, *current))), 1e-200)  # zero has no logarithm
+
+    def costs(rounds: Rounds) -> Rounds:
+        return [[max(value, nothing) ** (-1 if is_gain else 1) for value in samples] for samples in rounds]
+
+    if is_gain:
+        tolerance = 1 / max(1 - tolerance, 1e-6) - 1
+    return judge_latency(costs(baseline), costs(current), tolerance)
+
+
 def _clear_status(shift: float, margin: float, tolerance: float) -> Status:
     limit = math.log1p(tolerance)
     if shift - margin > limit:

@@ -1,16 +1,17 @@
-"""The verdict on a comparison of two timings."""
+"""The verdict on a comparison of two timings, or of a figure of two commands."""
 
 from __future__ import annotations
 
+from ..errors import Key
+from ..records.measurement import Quantity
 from ..records.run import Origin, Outcome, Reason
 from .caveats import is_enqueue_bound, neighbour_notes
 from .comparison import Basis, Comparison, Gated
 from .conditions import listed, slight_cap_notes
 from .explain import explain, explain_slowdown
 from .gate import LONE_ROUND_ALLOWANCE, TIMER_ERROR_MS, Status, typical
-from .verdict import Details, Verdict, change, counted, ms, percent
+from .verdict import Details, Verdict, change, counted, percent
 
-KEY = ("latency", "tolerance")
 TAIL_KEY = ("latency", "tail_tolerance")
 _IN = {
     Basis.HELD: ", in GPU time without the host",
@@ -19,21 +20,30 @@ _IN = {
 }
 
 
+def key_of(quantity: Quantity) -> Key:
+    return ("figures", quantity.name, "tolerance") if quantity.name else ("latency", "tolerance")
+
+
+def _key(gated: Gated) -> Key:
+    return TAIL_KEY if gated.basis is Basis.TAIL else key_of(gated.quantity)
+
+
 def _limit(gated: Gated) -> str:
     name = "tail_tolerance" if gated.basis is Basis.TAIL else "tolerance"
     limit = f"{name} {percent(gated.tolerance)}"
-    if gated.tolerance * typical(gated.before) < TIMER_ERROR_MS:
+    if not gated.quantity.name and gated.tolerance * typical(gated.before) < TIMER_ERROR_MS:
         limit += f", or the timer's error of {TIMER_ERROR_MS:g} ms"
     return f"({limit}){_IN.get(gated.basis, '')}"
 
 
 def _now_and_then(gated: Gated) -> str:
-    return f"{ms(typical(gated.after))}, was {ms(typical(gated.before))}"
+    return f"{gated.now}, was {gated.then}"
 
 
 def _figures(gated: Gated, *remarks: str) -> tuple[str, str]:
-    low, high = gated.gate.interval
-    inner = "; ".join(filter(None, [f"{change(low)} to {change(high)}", *remarks]))
+    low, high = sorted(map(gated.in_its_terms, gated.gate.interval))
+    interval = "" if gated.is_from_nothing else f"{change(low)} to {change(high)}"
+    inner = "; ".join(filter(None, [interval, *remarks]))
     return str(gated.basis), f"{_now_and_then(gated)}   ({inner})"
 
 
@@ -57,7 +67,9 @@ def _all_figures(comparison: Comparison, remark: str) -> Details:
 def _cure_for_noise(comparison: Comparison, gated: Gated) -> str:
     old = comparison.old
     new = comparison.new
-    if len(comparison.compute.before) == 1:
+    if new.is_of_a_command and new.environment.clocks_locked is not False:
+        return "raise latency.rounds or the tolerance, or have the program measure for longer"
+    if len(comparison.compute.before) == 1 and not new.is_of_a_command:
         return "import more logs, or record a baseline with --jetson-update"
     if new.environment.module == "cpu":
         return "run again on a quiet machine"
@@ -76,26 +88,26 @@ def _conclusion(comparison: Comparison, other: str) -> Verdict:
     compute = comparison.compute
     than = f" than {other}" if other else ""
     against = f" against {other}" if other else ""
+    key = _key(compute)
     if comparison.obstacles:
         headline = f"not comparable: {listed(comparison.obstacles)}"
-        return Verdict(Outcome.FAILED, headline, KEY, reason=Reason.NOT_COMPARABLE)
+        return Verdict(Outcome.FAILED, headline, key, reason=Reason.NOT_COMPARABLE)
     if comparison.interference:
-        return Verdict(Outcome.UNCHECKED, f"inconclusive: {comparison.interference}", KEY)
+        return Verdict(Outcome.UNCHECKED, f"inconclusive: {comparison.interference}", key)
     risen = comparison.risen
     if risen:
-        key = TAIL_KEY if risen.basis is Basis.TAIL else KEY
-        headline = f"{risen.gate.ratio - 1:.1%} slower{than} {_limit(risen)}"
-        return Verdict(Outcome.FAILED, headline, key, reason=Reason.SLOWER)
-    for gated, key in ((compute, KEY), (comparison.tail, TAIL_KEY)):
+        return Verdict(Outcome.FAILED, f"{risen.movement}{than} {_limit(risen)}", _key(risen), reason=Reason.SLOWER)
+    for gated in (compute, comparison.tail):
         if gated and gated.is_undecided:
-            noisy = f"{change(gated.gate.ratio)}{against} is too noisy to decide {_limit(gated)}"
-            return Verdict(Outcome.UNCHECKED, f"inconclusive: {noisy}; {_cure_for_noise(comparison, gated)}", key)
+            noisy = f"{gated.change}{against} is too noisy to decide {_limit(gated)}"
+            cure = _cure_for_noise(comparison, gated)
+            return Verdict(Outcome.UNCHECKED, f"inconclusive: {noisy}; {cure}", _key(gated))
     if comparison.tail_tolerance is not None and not comparison.tail:
         return Verdict(Outcome.UNCHECKED, "tail_tolerance needs a p99 on both sides, and one has none", TAIL_KEY)
     if compute.gate.status is Status.IMPROVED:
-        headline = f"no regression: {1 - compute.gate.ratio:.1%} faster{than} {_limit(compute)}"
-        return Verdict(Outcome.PASSED, headline, KEY, reason=Reason.FASTER)
-    return Verdict(Outcome.PASSED, f"no regression: {change(compute.gate.ratio)}{against} {_limit(compute)}", KEY)
+        headline = f"no regression: {compute.movement}{than} {_limit(compute)}"
+        return Verdict(Outcome.PASSED, headline, key, reason=Reason.FASTER)
+    return Verdict(Outcome.PASSED, f"no regression: {compute.change}{against} {_limit(compute)}", key)
 
 
 def _ungated_notes(comparison: Comparison) -> list[str]:
@@ -108,7 +120,7 @@ def _ungated_notes(comparison: Comparison) -> list[str]:
         notes.append(f"enqueueing takes {_now_and_then(enqueue)}, which the GPU's own time still hides")
     for gated in comparison.far_moved():
         if gated.basis is Basis.TAIL:
-            moved = f"{_now_and_then(gated)} ({change(gated.gate.ratio)})"
+            moved = f"{_now_and_then(gated)} ({gated.change})"
             notes.append(f"the p99 is {moved}; latency.tail_tolerance would gate it")
         else:
             now, then = (1000 / typical(series) for series in (gated.after, gated.before))
@@ -124,13 +136,13 @@ def judge_comparison(comparison: Comparison, other: str = "", remark: str = "") 
     verdict = _conclusion(comparison, other)
     verdict.details = _all_figures(comparison, remark)
     verdict.details += explain_slowdown(comparison) if comparison.is_slower else explain(old, new)
-    verdict.figure = ms(typical(compute.after))
+    verdict.figure = compute.now
     if compute.basis is Basis.HELD:
         verdict.figure += " GPU time"
     if not comparison.obstacles:
-        verdict.figure += f" {change(compute.gate.ratio)}"
+        verdict.figure += f" {compute.change}"
     if comparison.risen and comparison.risen is not compute:
-        verdict.figure += f", {comparison.risen.basis} {change(comparison.risen.gate.ratio)}"
+        verdict.figure += f", {comparison.risen.basis} {comparison.risen.change}"
     if verdict.outcome is Outcome.PASSED:
         ungated = _ungated_notes(comparison)
         verdict.details += [("note", note) for note in ungated]
@@ -140,14 +152,14 @@ def judge_comparison(comparison: Comparison, other: str = "", remark: str = "") 
 
 def judge_against_baseline(comparison: Comparison, remark: str = "") -> Verdict:
     baseline = comparison.old
-    ratio = comparison.compute.gate.ratio
+    compute = comparison.compute
     usual = "its baseline"
     title = "its imported baseline" if baseline.source is Origin.IMPORTED else usual
     if baseline.environment.power_mode != comparison.new.environment.power_mode:
         title += f" from mode {baseline.environment.power_mode or 'unknown'}"
     verdict = judge_comparison(comparison, title, remark)
     if verdict.outcome is Outcome.PASSED and title != usual:
-        verdict.advice.insert(0, f"against {title}: {change(ratio)}")
+        verdict.advice.insert(0, f"against {title}: {compute.change}")
     if verdict.reason is Reason.FASTER:
-        verdict.note_changes([f"{1 - ratio:.1%} faster than {title}; keep the gain with --jetson-update"])
+        verdict.note_changes([f"{compute.movement} than {title}; keep the gain with --jetson-update"])
     return verdict

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from ..records.measurement import Measurement
+from ..records.measurement import TIME, Measurement
 from .changes import find_changes
-from .comparison import DEFAULT_TOLERANCE, compare_latency, tolerance_of
+from .comparison import DEFAULT_TOLERANCE, compare_all
 from .conditions import listed
 from .explain import engine_notes
-from .gate import typical
 from .new_model import clear_losses, scores_beside
 from .regression import Earlier
-from .verdict import Details, change, ms
+from .verdict import Details, amount, change, ms
 
 
 def _figures(measurement: Measurement) -> dict[str, str]:
@@ -51,22 +50,28 @@ def _moved_costs(old: Measurement, new: Measurement) -> Iterator[tuple[str, str]
             yield name, f"{before:.4g} -> {after:.4g} ({change(after / before)})"
 
 
-def _latency(old: Measurement, new: Measurement) -> Iterator[tuple[str, str]]:
-    tail_tolerance = new.timing.tail_tolerance if new.timing else None
-    comparison = compare_latency(old, new, tolerance_of(new), tail_tolerance=tail_tolerance)
-    if not comparison:
-        if old.timing and not new.timing:
-            yield "latency", "the new baseline has none"
-        return
-    risen = comparison.risen
-    for gated in [comparison.compute] if risen in (None, comparison.compute) else [comparison.compute, risen]:
-        assert gated is not None
-        times = f"{ms(typical(gated.before))} -> {ms(typical(gated.after))} ({change(gated.gate.ratio)})"
-        yield str(gated.basis), f"{times}, slower beyond its tolerance" if gated is risen else times
+def _gated(old: Measurement, new: Measurement) -> Iterator[tuple[str, str]]:
+    comparisons = compare_all(old, new)
+    if not comparisons and old.timing and not new.timing:
+        yield "latency", "the new baseline has none"
+    for comparison in comparisons:
+        risen = comparison.risen
+        for gated in [comparison.compute] if risen in (None, comparison.compute) else [comparison.compute, risen]:
+            assert gated is not None
+            moved = f"{gated.then} -> {gated.now} ({gated.change})"
+            word = "worse" if new.is_of_a_command else "slower"
+            yield gated.title, f"{moved}, {word} beyond its tolerance" if gated is risen else moved
+
+
+def _levels(measurement: Measurement) -> Details:
+    found = [(quantity, measurement.level(quantity)) for quantity in (TIME, *measurement.quantities)]
+    return [(each.name or "median", amount(each, level)) for each, level in found if level is not None]
 
 
 def _differences(old: Measurement, new: Measurement) -> Details:
-    details = [*_latency(old, new), *_moved_costs(old, new)]
+    details = list(_gated(old, new))
+    details += [level for level in _levels(new) if new.is_of_a_command and level[0] not in dict(details)]
+    details += _moved_costs(old, new)
     before = _figures(old)
     for name, now in _figures(new).items():
         if before.get(name, now) != now:
@@ -94,5 +99,4 @@ def warnings(old: Measurement | None, new: Measurement) -> Details:
 def changes_taken(old: Measurement | None, new: Measurement) -> Details:
     if old:
         return _differences(old, new)
-    median = new.typical("median_ms")
-    return [*([("median", ms(median))] if median else []), *_figures(new).items()]
+    return [*_levels(new), *_figures(new).items()]

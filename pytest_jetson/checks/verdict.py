@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Iterable, List, Tuple
 
 from ..errors import Key
+from ..records.measurement import Quantity
 from ..records.run import Outcome, Reason
 from ..records.scores import Traits
 
@@ -61,6 +62,13 @@ def lines(details: Details) -> list[str]:
 
 def ms(value: float) -> str:
     return f"{value:.0f} ms" if value >= 1000 else f"{value:#.3g}".rstrip(".") + " ms"
+
+
+def amount(quantity: Quantity, value: float) -> str:
+    if not quantity.name:
+        return ms(value)
+    number = f"{value:.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{number} {quantity.unit}".strip()
 
 
 def percent(share: float) -> str:

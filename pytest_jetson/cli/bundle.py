@@ -46,8 +46,8 @@ def _summary(measurement: Measurement, failures: list[str]) -> str:
 
 
 def _model_files(measurement: Measurement) -> list[Path]:
-    if measurement.parts:
-        return []  # its stages' graphs are those of their own suites
+    if measurement.parts or measurement.is_of_a_command:
+        return []  # a pipeline's graphs are those of its stages' own suites
     key = measurement.graph or ""
     folder = cache_root() / "models" / key
     if not is_safe_name(key) or not folder.is_dir():

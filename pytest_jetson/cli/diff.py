@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 from typing import Sequence
 
-from ..checks.comparison import tolerance_of
 from ..checks.diff import judge_diff
 from ..checks.verdict import Details, Verdict, lines
 from ..errors import JetsonError
@@ -115,7 +114,7 @@ def _print_diffs(arguments: argparse.Namespace, olds: list[Entry], news: list[En
         if old is None:
             _print_alone(title, new, arguments.new)
             continue
-        diff = judge_diff(old.measurement, new.measurement, tolerance_of(new.measurement) if given is None else given)
+        diff = judge_diff(old.measurement, new.measurement, given)
         diffs.append(diff)
         _print_pair(title, diff.verdict, old.measurement, new.measurement)
     paired = set(partners.values())

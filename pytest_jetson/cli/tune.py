@@ -126,6 +126,7 @@ def run(arguments: argparse.Namespace) -> int:
     suite = load(arguments.suite.absolute())
     if not suite:
         raise JetsonError(f"{shown(arguments.suite)} {why_no_suite(arguments.suite)}")
+    suite.require_a_model()
     status = 0
     with _context(arguments, suite) as context:
         try:

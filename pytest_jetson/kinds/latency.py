@@ -4,27 +4,20 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..checks.caveats import caveats, neighbour_notes
 from ..checks.comparison import Comparison, compare_latency
-from ..checks.conditions import obstacles
 from ..checks.explain import engine_notes
-from ..checks.latency import KEY, judge_against_baseline
 from ..checks.outcome import standing
 from ..checks.stage_shares import tell_shares
-from ..checks.verdict import Verdict, change, ms
+from ..checks.verdict import Verdict
 from ..kind_table import KINDS
 from ..measure.context import Context
 from ..measure.recorded import RECORD
 from ..measure.source import Plan, Unrecorded
-from ..records.interference import interference
-from ..records.measurement import Measurement, Standing, Timing
+from ..records.measurement import TIME, Measurement, Standing, Timing
 from ..records.run import Outcome, Reason
-from ..records.store import mode_folder
+from . import gated
 from .subject import Subject
 from .tests import judge_variant
-
-LEAST_ROUNDS = 2
-ROUNDS_WITHOUT_BASELINE = 4
 
 
 def why_not_replayed(context: Context) -> str | None:
@@ -39,77 +32,19 @@ def _compared(subject: Subject, measurement: Measurement) -> Comparison | None:
     return compare_latency(baseline, measurement, subject.tolerance, bool(subject.context.against), tail_tolerance)
 
 
-def _wants_more(subject: Subject, timing: Timing) -> bool:
-    """Against a baseline: two rounds at least, then more only while something is undecided."""
-    taken = len(timing.rounds)
-    known = subject.source.known
-    if taken >= subject.source.settings.latency.rounds:
-        return False
-    if subject.context.options.update or taken < LEAST_ROUNDS:
-        return True
-    comparison = _compared(subject, known) if known else None
-    if comparison and not comparison.obstacles:
-        return comparison.needs_more_rounds
-    return taken < ROUNDS_WITHOUT_BASELINE
-
-
 def _timed(subject: Subject) -> Measurement:
-    plan = Plan(lambda timing: _wants_more(subject, timing), subject.tolerance)
-    measurement = subject.source.timing(plan)
+    def wants_more(timing: Timing) -> bool:
+        known = subject.source.known
+        return gated.wants_more(subject, timing, [_compared(subject, known) if known else None])
+
+    measurement = subject.source.timing(Plan(wants_more, subject.tolerance))
     if not measurement.typical("median_ms"):
         raise Unrecorded(f"the recording holds no compute time; {RECORD}")
     return measurement
 
 
-def _as_new_baseline(subject: Subject, measurement: Measurement) -> Verdict:
-    spoilt = interference(measurement.timing)
-    if spoilt:
-        return Verdict(Outcome.UNCHECKED, f"inconclusive: {spoilt.what}, so it is no baseline; {spoilt.cure}")
-    median = measurement.typical("median_ms") or 0
-    figure = ms(median)
-    baseline = subject.baseline
-    before = baseline.typical("median_ms") if baseline and not obstacles(baseline, measurement) else None
-    if before:
-        figure += f" {change(median / before)}"
-    verdict = Verdict(Outcome.PASSED, f"timed for a new baseline: {figure}", figure=figure, reason=Reason.NEW_BASELINE)
-    verdict.advice = neighbour_notes(measurement)
-    return verdict
-
-
-def _without_baseline(subject: Subject, measurement: Measurement) -> Verdict:
-    median = ms(measurement.typical("median_ms") or 0)
-    lack = "the baseline holds no compute time" if subject.baseline else "no baseline"
-    mend = "--jetson-update" if subject.live else "pytest-jetson accept"
-    details = [("median", median), *(("note", note) for note in caveats(measurement))]
-    headline = f"{lack}; record one with {mend}"
-    elsewhere = None if subject.baseline else subject.context.whereabouts.of(subject.source.key, measurement)
-    if elsewhere:
-        headline += f". {elsewhere}"
-    return Verdict(Outcome.UNCHECKED, headline, KEY, details, median, reason=Reason.NO_BASELINE)
-
-
 def _against_baseline(subject: Subject, measurement: Measurement, remark: str = "") -> Verdict:
-    comparison = _compared(subject, measurement)
-    if not comparison:
-        return _without_baseline(subject, measurement)
-    baseline = comparison.old
-    if (baseline.timing, baseline.taken, baseline.origin) == (
-        measurement.timing,
-        measurement.taken,
-        measurement.origin,
-    ):
-        return Verdict(
-            Outcome.SKIPPED, "hardware only: this recording is the baseline, and cannot be slower than itself"
-        )
-    verdict = judge_against_baseline(comparison, remark)
-    if verdict.reason is Reason.NOT_COMPARABLE:
-        anyway = f"compare anyway with --jetson-against={mode_folder(baseline.environment.power_mode)}"
-        verdict.details.append(("to mend", f"restore the board's state, {anyway}, or record with --jetson-update"))
-        return verdict
-    verdict.figures["baseline_median_ms"] = baseline.typical("median_ms") or 0
-    if verdict.failed:
-        verdict.details += subject.reproduce()
-    return verdict
+    return gated.against_baseline(subject, measurement, TIME, _compared(subject, measurement), remark)
 
 
 def _confirmed(subject: Subject, slow: Verdict) -> Verdict:
@@ -140,7 +75,7 @@ def _confirmed(subject: Subject, slow: Verdict) -> Verdict:
 def judge(subject: Subject) -> Verdict:
     measurement = _timed(subject)
     if subject.accepts("latency"):
-        verdict = _as_new_baseline(subject, measurement)
+        verdict = gated.as_new_baseline(subject, measurement, TIME)
     else:
         verdict = _against_baseline(subject, measurement)
     if subject.live and verdict.reason is Reason.SLOWER:

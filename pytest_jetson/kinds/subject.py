@@ -56,6 +56,7 @@ class Subject:
         self.ended: str | None = None  # why its later tests skip
         self.judged: set[str] = set()  # the kinds of test that it has been through
         self.unasked: set[str] = set()  # those that an update did not select, and runs only to have a whole baseline
+        self.is_confirmed = False  # a command's rounds were taken anew, since a figure was worse
         self.is_staged = False  # its engine has been set aside for the export
         self._has_kept_baseline = False
         self.is_ours = False  # this process judges it, and does more than run it for a hand-written test
@@ -190,7 +191,7 @@ class Subject:
             if not is_built and fault in _REFUSALS and not self._has_built_before():
                 verdict.reason = Reason.NO_ENGINE
         if live and fault:
-            verdict.details += self._log(live) + self.reproduce()[:1]
+            verdict.details += self.log_details() + self.reproduce()[:1]
         if live and spoils:
             with contextlib.suppress(JetsonError):  # its settings may be what is wrong
                 if not live.measurement.error:
@@ -209,8 +210,9 @@ class Subject:
                 return [("baseline", f"this very file ran with {then}, and this is {source.environment.tensorrt}")]
         return []
 
-    def _log(self, live: LiveSource) -> Details:
-        for log in (live.log, self.context.workspace.log):
+    def log_details(self) -> Details:
+        live = self.live
+        for log in (live.log, self.context.workspace.log) if live else ():
             if log and log.is_file() and log.stat().st_size:
                 return [("log", shown(log))]
         return []
@@ -282,8 +284,9 @@ class Subjects:
             source: Source
             if self.context.live:
                 from ..measure.live import LiveSource  # it imports numpy, which a replay does without
+                from ..measure.live_command import LiveCommand
 
-                source = LiveSource(self.context, suite, variant, guest_of)
+                source = (LiveCommand if suite.document.command else LiveSource)(self.context, suite, variant, guest_of)
             else:
                 source = RecordedSource(self.context, suite, variant, guest_of)
             self._made[key] = Subject(source)

@@ -16,7 +16,7 @@ from ..checks.new_model import scores_beside, side_by_side
 from ..checks.outcome import standing
 from ..checks.verdict import Verdict
 from ..errors import JetsonError
-from ..kind_table import KINDS, Kind
+from ..kind_table import COMMAND, Kind, check_name, kinds_of
 from ..records.measurement import Measurement, Standing
 from ..records.run import Outcome, Reason
 from ..suite.keys import Stage
@@ -39,9 +39,16 @@ class SuiteTest:
     suite: Suite
     variant: Variant | None
     case: Case | None = None  # None for a variant's own tests
+    figure: str | None = None
+
+    @property
+    def check(self) -> str:
+        return check_name(self.kind.name, self.figure)
 
     def name(self, prefix: str | None = None) -> str:
         own = self.case.label if self.case else self.variants[0].id
+        if own == COMMAND and not self.case:
+            own = self.figure
         label = "/".join(filter(None, (prefix, own)))
         return f"{self.kind.name}[{label}]" if label else self.kind.name
 
@@ -67,28 +74,34 @@ class SuiteTest:
         return self.case.guests if self.case else ()
 
 
+def _own_tests(kind: Kind, suite: Suite, variant: Variant) -> list[SuiteTest]:
+    if kind.per_figure:
+        return [SuiteTest(kind, suite, variant, figure=name) for name in suite.document.figures]
+    return [SuiteTest(kind, suite, variant)]
+
+
 def tests_of(suite: Suite, module: str, find: FindSuite) -> Iterator[SuiteTest]:
     """A variant's own tests stand together, so that it is built, checked and timed before the next."""
-    for per_variant, group in itertools.groupby(KINDS, lambda kind: kind.per_variant):
+    for per_variant, group in itertools.groupby(kinds_of(suite.variants[0].id), lambda kind: kind.per_variant):
         kinds = list(group)
         if per_variant:
             for variant, kind in itertools.product(suite.variants_on(module), kinds):
                 if not kind.optional or suite.has_test(kind.name, variant, module):
-                    yield SuiteTest(kind, suite, variant)
+                    yield from _own_tests(kind, suite, variant)
         else:
             for kind in kinds:
                 for case in _module(kind).cases(suite, module, find):
                     yield SuiteTest(kind, suite, case.about, case)
 
 
-def judge_variant(kind: Kind, subject: Subject) -> Verdict:
+def judge_variant(kind: Kind, subject: Subject, figure: str | None = None) -> Verdict:
     subject.is_ours = True
     if kind.needs_hardware and not subject.live:
         why_not = _module(kind).why_not_replayed(subject.context)
         if why_not:
             return Verdict(Outcome.SKIPPED, f"hardware only: {why_not}")
-    verdict = subject.attempt(lambda: _judge_and_note(kind, subject), spoils=kind.in_baseline or kind.is_timed)
-    subject.judged.add(kind.name)
+    verdict = subject.attempt(lambda: _judge_and_note(kind, subject, figure), spoils=kind.in_baseline or kind.is_timed)
+    subject.judged.add(check_name(kind.name, figure))
     if verdict.reason is Reason.NO_ENGINE and not kind.is_the_build:
         verdict.reason = Reason.BROKEN
     known = subject.source.known
@@ -98,11 +111,11 @@ def judge_variant(kind: Kind, subject: Subject) -> Verdict:
     return verdict
 
 
-def _judge_and_note(kind: Kind, subject: Subject) -> Verdict:
-    verdict: Verdict = _module(kind).judge(subject)
+def _judge_and_note(kind: Kind, subject: Subject, figure: str | None) -> Verdict:
+    verdict: Verdict = _module(kind).judge(subject, figure) if figure else _module(kind).judge(subject)
     if subject.source.known:
         verdict.advice += subject.source.known.notes
-        if kind.in_baseline:
+        if kind.in_baseline and not subject.suite.document.command:
             verdict.new_model = _beside_the_baseline(subject, subject.source.known)
     return verdict
 
@@ -139,7 +152,7 @@ def _staged(subject: Subject) -> Verdict | None:
 
 def _verdict(test: SuiteTest, subjects: Subjects) -> Verdict:
     if test.case is None:
-        return judge_variant(test.kind, subjects.of(test.suite, test.variants[0]))
+        return judge_variant(test.kind, subjects.of(test.suite, test.variants[0]), test.figure)
     try:
         return test.case.judge(subjects)
     except JetsonError as error:
@@ -172,22 +185,25 @@ def complete(subject: Subject) -> Verdict | None:
 
     Nobody has asked to accept a regression in those tests, so they are judged against the baseline as on any night.
     """
-    for kind in KINDS:
+    kinds = [kind for kind in kinds_of(subject.variant.id) if kind.in_baseline]
+    for test in (test for kind in kinds for test in _own_tests(kind, subject.suite, subject.variant)):
         known = subject.source.known
-        if not (known and known.build) or known.error or Standing.FAILED in known.verdicts.values():
+        if not (known and (known.build or known.executions)):
             return None
-        if not kind.in_baseline or kind.name in subject.judged:
+        if known.error or Standing.FAILED in known.verdicts.values():
+            return None
+        if test.check in subject.judged:
             continue
         with contextlib.suppress(JetsonError):  # the test says what is wrong with the baseline
             if subject.replaces_a_baseline:
-                subject.unasked.add(kind.name)
-        verdict = judge_variant(kind, subject)
-        if standing(verdict, subject.source.xfail(kind.name)) not in (Standing.FAILED, Standing.DRIFTED):
+                subject.unasked.add(test.check)
+        verdict = judge_variant(test.kind, subject, test.figure)
+        if standing(verdict, subject.source.xfail(test.check)) not in (Standing.FAILED, Standing.DRIFTED):
             continue
-        headline = f"not accepted, since it fails {kind.name}: {verdict.headline}"
-        if verdict.reason in _AGAINST_THE_BASELINE:
-            known.unasked.append(kind.name)
+        headline = f"not accepted, since it fails {test.check}: {verdict.headline}"
+        if verdict.reason in _AGAINST_THE_BASELINE or test.figure:
+            known.unasked.append(test.check)
             verdict.details = [detail for detail in verdict.details if detail[0] != "to mend"]
-            verdict.details.append(("to accept", f"select {kind.name}[{subject.variant.id}] too"))
+            verdict.details.append(("to accept", f"select {test.name()} too"))
         return subject.saved(replace(verdict, headline=headline, figure="not accepted", reason=Reason.BROKEN))
     return _with_its_start(subject)

@@ -103,6 +103,7 @@ class Machine:
                 if error.fault is Fault.LOST:
                     raise
                 known = self.facts.environment if backend is Backend.TENSORRT else Environment("")
+                known = replace(known, power_mode=known.power_mode or known.gpu)
                 self._capabilities[backend] = Capabilities(known, problem=str(error))
         return self._capabilities[backend]
 

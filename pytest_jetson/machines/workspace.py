@@ -97,7 +97,7 @@ class Workspace:
         if waiting:
             self.progress.say(f"waiting: {WAITING}")
 
-    def out_of_the_way(self) -> ContextManager[None]:
+    def out_of_the_way(self) -> ContextManager[object]:
         """On a board, our own CPU work would disturb another session's timing."""
         if not self.lock:
             return contextlib.nullcontext()

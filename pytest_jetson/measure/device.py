@@ -107,6 +107,8 @@ def _live_module(machine: Machine, asked: str | None) -> str | None:
     problem = (
         machine.capabilities(Backend.TENSORRT).problem if asked or machine.facts.has_gpu else "it has no NVIDIA GPU"
     )
+    if asked and machine.facts.environment.gpu:
+        return "cuda"  # a command needs no TensorRT, and an engine's tests say what is wrong with it
     if problem and (asked or machine.host):
         raise UsageError(f"{machine.host or 'this machine'} is no Jetson, and cannot be device cuda: {problem}")
     return "cpu" if problem else "cuda"

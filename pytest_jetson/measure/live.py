@@ -19,7 +19,7 @@ from ..records.measurement import Environment, Layer, Measurement, Part, Startup
 from ..records.run import Origin
 from ..suite.schema import Override
 from ..suite.suite import Suite
-from ..worker.messages import Backend
+from ..worker.messages import Backend, Timed
 from ..worker.readings import BoardState
 from .engine import EmulatedEngine, Engine
 from .engine_alone import EngineAlone
@@ -37,11 +37,12 @@ STARTS = 3
 ONLY_EMULATED = ("bf16", "tf32", "fp8")
 
 
-def _typical(starts: list[Startup]) -> Startup:
+def typical_start(starts: list[Startup]) -> Startup:
     """The medians. Memory goes by the starts that showed the GPU's share, if any did."""
     seeing = [start for start in starts if not start.is_ram_a_floor]
     sizes = [start.ram_mb for start in seeing or starts if start.ram_mb is not None]
-    typical = Startup(median(start.load_ms for start in starts), median(sizes) if sizes else None)
+    times = [start.load_ms for start in starts if start.load_ms is not None]
+    typical = Startup(median(times) if times else None, median(sizes) if sizes else None)
     if not seeing:
         typical.is_ram_a_floor = True
     return typical
@@ -238,8 +239,18 @@ class LiveSource(Source):
         environment.clock_caps_mhz = state.clock_caps_mhz
         return True
 
+    def _take_round(self, index: int) -> Timed:
+        return self.engine.time_round(index)
+
+    def _is_enough(self, timing: Timing, plan: Plan) -> bool:
+        return len(timing.rounds) >= self.engine.builds and not plan.wants_more(timing)
+
+    @property
+    def _timing_step(self) -> str:
+        return f"timing {self.graphs.title}"
+
     def _add_round(self, timing: Timing) -> None:
-        take = functools.partial(self.engine.time_round, len(timing.rounds))
+        take = functools.partial(self._take_round, len(timing.rounds))
         timed, dropped = undisturbed(take, lambda taken: [taken.round], self.context.progress)
         if self.follow(timed.state) and timing.rounds:
             timing.rounds.clear()
@@ -262,10 +273,9 @@ class LiveSource(Source):
         measurement = self.build_to_time()
         latency = self.settings.latency
         timing = measurement.timing or Timing(tolerance=plan.tolerance, tail_tolerance=latency.tail_tolerance)
-        with self.context.progress.step(f"timing {self.graphs.title}"):
+        with self.context.progress.step(self._timing_step):
             for _ in range(3 * latency.rounds):  # bounded, should the board's state keep changing
-                has_every_build = len(timing.rounds) >= self.engine.builds
-                if interference(timing) or (has_every_build and not plan.wants_more(timing)):
+                if interference(timing) or self._is_enough(timing, plan):
                     break
                 self._add_round(timing)
                 measurement.timing = timing
@@ -278,5 +288,5 @@ class LiveSource(Source):
             self.context.workspace.dismiss()
             with self.context.progress.step(f"starting {self.graphs.title}"):
                 starts = [self.engine.startup() for _ in range(STARTS)]
-            measurement.startup = _typical(starts)
+            measurement.startup = typical_start(starts)
         return measurement

@@ -109,7 +109,8 @@ class RecordedSource(Source):
             raise Unrecorded(f"no recording on {self.context.prefix or self.context.device.folder}; {RECORD}")
         changes = spoiling(self._changes, needed)
         if changes:
-            raise stale(changes, runs_on_cpu=not self.suite.document.model.is_an_engine_alone)
+            document = self.suite.document
+            raise stale(changes, runs_on_cpu=not (document.model.is_an_engine_alone or document.command))
         return self.known
 
     def admit(self) -> None:

@@ -16,7 +16,8 @@ def undisturbed(take: Callable[[], T], rounds: Callable[[T], Iterable[Round]], p
     """Returns the last that was taken, which may be disturbed still, and how many were dropped before it."""
     for dropped in range(RETAKES):
         taken = take()
-        if not any(map(is_disturbed, rounds(taken))):
+        has_crashed = any(one.program and one.program.is_broken for one in rounds(taken))
+        if has_crashed or not any(map(is_disturbed, rounds(taken))):
             return taken, dropped
         progress.tick("something else uses the GPU; taking the round again")
     return take(), RETAKES

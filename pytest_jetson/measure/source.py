@@ -11,13 +11,14 @@ from ..devices import PRECISIONS, why_not
 from ..errors import JetsonError, Key
 from ..records.accuracy import Accuracy
 from ..records.identity import Identity, of_stage, take_in
-from ..records.measurement import Environment, Measurement, Timing
+from ..records.measurement import Environment, Measurement, Quantity, Timing
 from ..records.run import Origin
 from ..records.store import RecordKey, mode_folder
 from ..suite.matrix import Variant
 from ..suite.schema import Override
 from ..suite.stages import stage_problems, stages_of
 from ..suite.suite import Suite
+from .command_identity import command_identity
 from .context import Context
 
 S = TypeVar("S", bound="Source")
@@ -88,6 +89,8 @@ class Source(abc.ABC):
 
     def identity(self, known_names: Iterable[str] = ()) -> Identity:
         """What it would be measured of. `known_names` are those of an earlier fingerprint."""
+        if self.suite.document.command:
+            return command_identity(self.suite, self.settings)
         identity = self.prints.identity(self.variant, self.settings, known_names)
         for name, stage in self.stages.items():
             start = of_stage(name)
@@ -164,6 +167,23 @@ class Source(abc.ABC):
         return self._settings
 
     @property
+    def quantities(self) -> dict[str, Quantity]:
+        """A command's figures, as the gate takes them."""
+        found = {}
+        for name, figure in self.settings.figures.items():
+            tolerance = self.settings.latency.tolerance if figure.tolerance is None else figure.tolerance
+            found[name] = Quantity(name, figure.unit, figure.better, tolerance)
+        return found
+
+    @property
+    def must_use_the_gpu(self) -> bool:
+        """Of a command."""
+        command = self.settings.command
+        if command and command.gpu is not None:
+            return command.gpu
+        return self.context.device.module != "cpu"
+
+    @property
     def judged_as(self) -> str:
         """The precision whose default limits hold. nvinfer leaves TF32 on in its fp32."""
         if self.stages:
@@ -173,8 +193,10 @@ class Source(abc.ABC):
 
     def xfail(self, check: str) -> str | None:
         """Why the test is expected to fail. None too if the board never told which overrides hold."""
-        return self._settings.xfail.get(check) if self._settings else None
+        return self._settings.xfail.get(check.lower()) if self._settings else None
 
     def why_impossible(self, capability: float | None) -> str | None:
         variant = self.variant
+        if self.suite.document.command:
+            return None
         return why_not(self.context.device.module, variant.target, variant.precision, variant.sparse, capability)

@@ -8,7 +8,7 @@ from typing import Callable
 
 from ..errors import JetsonError
 from ..files import write_atomically
-from ..kind_table import KINDS
+from ..kind_table import kinds_of
 from .folders import in_turn
 from .interference import interference, workload_interference
 from .measurement import TIMING, Measurement, Standing
@@ -38,9 +38,11 @@ def refusal(measurement: Measurement) -> str | None:
     spoilt = workload_interference(course) if course else interference(*timings)
     if spoilt:
         return f"{spoilt.what} while it was timed"
+    for name in (name for each in measurement.executions for name in each.missing):
+        return f"its figure {name} is missing"
     if measurement.source is Origin.IMPORTED or measurement.members:
         return None
-    for check in [*(kind.name for kind in KINDS if kind.guards_baseline), TIMING]:
+    for check in [*(kind.name for kind in kinds_of(measurement.variant) if kind.guards_baseline), TIMING]:
         if measurement.verdicts.get(check) is Standing.FAILED:
             return f"it failed its {check} test"
         if check not in measurement.verdicts:

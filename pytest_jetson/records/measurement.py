@@ -8,13 +8,16 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Dict, List, Optional
 
+from ..kind_table import COMMAND
 from ..worker.codec import Word
 from ..worker.protocol import Fault
 from ..worker.readings import Environment as Environment
+from ..worker.readings import Execution as Execution
 from ..worker.readings import Round as Round
 from ..worker.readings import Startup as Startup
 from .accuracy import Accuracy
 from .run import Origin
+from .scores import HIGHER, LOWER
 from .workload import Course
 
 
@@ -101,6 +104,23 @@ class Build:
         return {name: value for name, value in found.items() if value is not None}
 
 
+@dataclass(frozen=True)
+class Quantity:
+    """What a gate compares: a time, or a figure that a program prints."""
+
+    name: str = ""  # of the figure
+    unit: str = ""
+    better: Optional[str] = None  # without it, nothing is compared
+    tolerance: Optional[float] = None
+
+    @property
+    def is_gain(self) -> bool:
+        return self.better == HIGHER
+
+
+TIME = Quantity(unit="ms", better=LOWER)
+
+
 @dataclass
 class Timing:
     method: Dict[str, str] = field(default_factory=dict)
@@ -182,6 +202,8 @@ class Measurement:
     parts: List[Part] = field(default_factory=list)
     startup: Optional[Startup] = None  # the medians of several
     workload: Optional[Course] = None
+    quantities: List[Quantity] = field(default_factory=list)  # a command's figures
+    libraries: Dict[str, str] = field(default_factory=dict)  # that its processes loaded, with their versions
     regressions: List[str] = field(default_factory=list)  # in a run: what accepting it would accept
     unasked: List[str] = field(default_factory=list)  # in an update's run: tests that it fails, and nobody selected
 
@@ -192,6 +214,27 @@ class Measurement:
 
     def typical(self, figure: str) -> Optional[float]:
         return self.timing.typical(figure) if self.timing else None
+
+    @property
+    def is_of_a_command(self) -> bool:
+        return self.variant == COMMAND
+
+    @property
+    def executions(self) -> List[Execution]:
+        return [one.program for one in self.timing.rounds if one.program] if self.timing else []
+
+    def series(self, quantity: Quantity) -> List[List[float]]:
+        """The samples of each round that has any."""
+        if quantity.name:
+            return [each.figures[quantity.name] for each in self.executions if each.figures.get(quantity.name)]
+        return self.timing.series if self.timing else []
+
+    def level(self, quantity: Quantity) -> Optional[float]:
+        """The median of the rounds' medians."""
+        if not quantity.name:
+            return self.typical("median_ms")
+        series = self.series(quantity)
+        return float(median(map(median, series))) if series else None
 
     def of_first_build(self) -> "Measurement":
         """Where the rounds were spread over builds, with those alone of the engine that every other test is of."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Dict, List, Optional, Tuple
 
-from ..kind_table import WITH_RECORD
+from ..kind_table import COMMAND, WITH_RECORD
 from ..worker.codec import Word
 from .scores import RELEASED, Traits, released_traits
 
@@ -79,7 +79,7 @@ class Result:
 
     def __post_init__(self) -> None:
         """Releases up to 0.3 stored the figures alone, with a margin for each score that had a limit."""
-        if not self.scores:
+        if not self.scores and self.variant != COMMAND:
             names = [name for name in self.figures if name in RELEASED or f"reference_{name}" in self.figures]
             found = {name: released_traits(name) for name in names}
             self.scores = {

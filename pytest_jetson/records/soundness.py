@@ -71,6 +71,7 @@ def _of_verdicts(measurement: Measurement, with_accuracy: bool) -> Iterator[str]
     present = {
         "build": measurement.build,
         "accuracy": measurement.accuracy or not with_accuracy,
+        "run": measurement.executions,
         TIMING: measurement.timing and measurement.timing.rounds,
     }
     for name, found in present.items():

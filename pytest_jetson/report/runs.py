@@ -79,7 +79,7 @@ def _unjudged(pair: Pair) -> Result:
         return replace(result, outcome=Outcome.FAILED, message=measurement.error or f"it failed its {failed[0]} test")
     if not pair.baseline:
         return replace(result, message="unchecked: no test judged it")
-    verdict = judge_diff(pair.baseline, measurement, pair.tolerance).verdict
+    verdict = judge_diff(pair.baseline, measurement).verdict
     message = "\n".join([verdict.headline, *lines(verdict.details)])
     return replace(result, outcome=verdict.outcome, message=message, source=measurement.source, reason=verdict.reason)
 

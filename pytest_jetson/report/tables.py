@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Iterable, List, Sequence
 
-from ..kind_table import PER_VARIANT
+from ..kind_table import COMMAND, PER_VARIANT
 from ..records.run import Origin, Outcome, Result, Run
 
 Table = List[List[str]]
@@ -56,7 +56,7 @@ def grid(results: Sequence[Result]) -> tuple[list[str], dict[str, dict[str, Resu
     rows: dict[str, dict[str, Result]] = {}
     others = []
     for result in results:
-        if result.check in PER_VARIANT and result.variant:
+        if result.check in PER_VARIANT and result.variant and result.variant != COMMAND:
             rows.setdefault(result.variant, {})[result.check] = result
         else:
             others.append(result)

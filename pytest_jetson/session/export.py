@@ -14,6 +14,7 @@ from ..checks import release
 from ..checks.release import Candidate, Demand
 from ..errors import UsageError
 from ..files import sha256, write_atomically
+from ..kind_table import COMMAND
 from ..kinds.tests import tests_of
 from ..measure.context import Context
 from ..records.manifest import Git, Manifest, TestVerdict
@@ -121,7 +122,7 @@ def export(context: Context, demands: Sequence[Demand], results: Sequence[Result
     keys = {(key.suite, key.variant): key for key in context.run.record_keys()}
     git = _git(options.root)
     sums = {}
-    judged = dict.fromkeys((each.suite, each.variant) for each in results if each.variant)
+    judged = dict.fromkeys((each.suite, each.variant or "") for each in results if each.variant not in (None, COMMAND))
     candidates = [_candidate(context, suite, variant, keys.get((suite, variant))) for suite, variant in judged]
     reasons = release.withheld(candidates, demands, results)
     with drafted_export(options, {result.suite for result in results}) as draft:

@@ -91,6 +91,7 @@ class Engine:
 
 
 def _variant(suite: Suite, axes: dict[str, Any]) -> Variant:
+    suite.require_a_model()
     known = suite.variants[0].axes
     wanted = {}
     for axis, value in axes.items():

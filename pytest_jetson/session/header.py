@@ -45,19 +45,19 @@ def _of_a_replay(context: Context, store: Store, with_versions: bool) -> Header:
     return header
 
 
-def header_of(context: Context, with_versions: bool) -> Header:
+def header_of(context: Context, with_versions: bool, has_engines: bool) -> Header:
     device = context.device
     if device.recordings:
         return _of_a_replay(context, device.recordings, with_versions)
     header = Header([f"device {device.folder}, live"])
-    if device.module == "cpu":
+    if device.module == "cpu" and has_engines:
         header.facts[0] += "; accuracy is emulated, latency is this CPU's"
     machines = context.machines if with_versions else []
     for machine in machines:
         found = machine.capabilities(device.backend)
         board = f"board {found.environment.board}: " if len(context.machines) > 1 else ""
         header.facts.append(board + _describe(context.environment(machine)))
-        if found.problem:
+        if found.problem and has_engines:
             header.facts.append(f"error: {found.problem}")
         if found.environment.clocks_locked is False:
             header.warnings.append(board + LOCK_CLOCKS)

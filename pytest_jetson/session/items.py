@@ -88,7 +88,7 @@ class SuiteFile(pytest.File):
         item.held_back_by = self._too_heavy(test)
         item.jetson_check = test.kind.name
         item.clock = clock
-        axes = test.variant.axes if test.variant else {}
+        axes = test.variant.axes if test.variant and not self.suite.document.command else {}
         item.add_marker(pytest.mark.jetson(check=test.kind.name, suite=self.suite.name, **axes))
         if test.kind.needs_hardware:
             item.add_marker(pytest.mark.jetson_hardware)
@@ -134,7 +134,8 @@ class SuiteItem(pytest.Function):
         return result
 
     def setup(self) -> None:
-        needs_engines = (self.test.variants or self.test.guests) and not self.held_back_by
+        runs_engines = (self.test.variants or self.test.guests) and not self.test.suite.document.command
+        needs_engines = runs_engines and not self.held_back_by
         problem = self.file.state.problem(self.test.suite) if needs_engines else None
         if problem:
             self.stash[RESULT] = self.result(Outcome.ERROR, problem)
@@ -214,7 +215,8 @@ class SuiteItem(pytest.Function):
     def _failure(self, result: Result, where: Place) -> str:
         place = shown(self.path) if result.reason is Reason.DISK else str(where)
         headline, _, details = result.message.partition("\n")
-        about = [self.test.suite.name if where.path != self.path else None, self.prefix, result.variant]
+        own = self.test.figure if self.test.suite.document.command else result.variant
+        about = [self.test.suite.name if where.path != self.path else None, self.prefix, own]
         if any(about):
             headline = f"{' '.join(filter(None, about))}: {headline}"
         is_judged = result.reason not in (Reason.BROKEN, Reason.DISK, Reason.NO_ENGINE)
@@ -229,7 +231,7 @@ class SuiteItem(pytest.Function):
         if self.clock:
             is_shown = verdict.figures and self.file.state.wants_samples
             feed(self.funcargs["benchmark"], self.clock, own.known if own and is_shown else None)
-        xfail = own.xfail(self.test.kind.name) if own and not self.config.getoption("runxfail", False) else None
+        xfail = own.xfail(self.test.check) if own and not self.config.getoption("runxfail", False) else None
         result = self.stash[RESULT] = self._judged(verdict, xfail, subjects)
         if result.source:
             self.user_properties.append(("jetson_source", str(result.source)))
@@ -239,7 +241,7 @@ class SuiteItem(pytest.Function):
             return
         if result.outcome is Outcome.XFAILED:
             pytest.xfail(xfail or "")
-        key = ("xfail", self.test.kind.name) if verdict.outcome is Outcome.PASSED else verdict.key
+        key = ("xfail", self.test.check) if verdict.outcome is Outcome.PASSED else verdict.key
         overrides = own.overrides if own else ()
         if result.is_red:
             pytest.fail(self._failure(result, self.test.suite.where(key, overrides)), pytrace=False)

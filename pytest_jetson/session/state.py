@@ -174,8 +174,9 @@ class State:
     @property
     def header(self) -> Header:
         if self._header is None:
+            has_engines = not (self.suites and all(suite.document.command for suite in self.suites.values()))
             try:
-                self._header = header_of(self.context, with_versions=not self.config.getoption("collectonly"))
+                self._header = header_of(self.context, not self.config.getoption("collectonly"), has_engines)
             except JetsonError as error:
                 self._header = Header([f"error: {error}"])
             if self.device_is_taken:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import difflib
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any
 
 from ..errors import JetsonError, Key, nearest
 from ..files import is_safe_name, read_text, shown
+from ..kind_table import PER_VARIANT, check_name
 from .accuracy_rules import accuracy_problems, problems_without_fp32
+from .command_rules import Problems, command_problems, settings_problems
 from .deepstream import with_deepstream
 from .extends import File, is_shared, laid_over, merge
 from .implied import implied_keys
@@ -73,15 +75,17 @@ def load_text(path: Path, text: str) -> Suite | None:
     return suite
 
 
-Problems = Iterator["tuple[str, Key]"]
-
-
 def _problems(suite: Suite) -> Problems:
     document = suite.document
     if not is_safe_name(suite.name):
         yield f"name: {suite.name!r} cannot be a folder's name; write one without / \\ : * ? \" < > |", ("name",)
-    yield from pipeline_problems(suite)
-    yield from _model_problems(document)
+    yield from command_problems(document, suite.merged.raw)
+    yield from _xfail_problems(document)
+    if not document.command:
+        if "model" not in suite.merged.raw:
+            yield "model is missing: a [model] table with path, url, factory or engine, or else a [command].", ()
+        yield from pipeline_problems(suite)
+        yield from _model_problems(document)
     yield from _input_problems(document)
     yield from _axis_problems(suite)
     yield from accuracy_problems(document.accuracy, ("accuracy",))
@@ -93,8 +97,20 @@ def _problems(suite: Suite) -> Problems:
     for index in range(len(document.override)):
         yield from _override_problems(suite, index)
     if document.budget == Budget() and not any(override.budget for override in document.override):
-        yield "[budget] sets no limit; write one, such as median_ms = 2.0", ("budget",)
+        example = "ram_mb = 6000" if document.command else "median_ms = 2.0"
+        yield f"[budget] sets no limit; write one, such as {example}", ("budget",)
     yield from _relation_problems(suite)
+
+
+def _xfail_problems(document: Document) -> Problems:
+    tests = list(PER_VARIANT)
+    if document.command:
+        tests = ["run", *(check_name("figure", name) for name in document.figures), "budget"]
+    for index, override in enumerate(document.override):
+        for name in override.xfail:
+            if name not in [test.lower() for test in tests]:
+                key = ("override", index, "xfail", name)
+                yield f"{dotted(key)}: unknown value {name!r}; {nearest(name, tests)}", key
 
 
 def _merged_problems(suite: Suite, overrides: tuple[int, ...]) -> Problems:
@@ -106,6 +122,7 @@ def _merged_problems(suite: Suite, overrides: tuple[int, ...]) -> Problems:
     else:
         yield from accuracy_problems(settings.accuracy, (*scope, "accuracy"))
         yield from _latency_problems(settings, (*scope, "latency"))
+        yield from settings_problems(settings, scope)
 
 
 def _override_problems(suite: Suite, index: int) -> Problems:

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..devices import PRECISIONS, covers
 from ..errors import JetsonError
+from ..kind_table import COMMAND
 from .schema import VERSION, Matrix, Selector, When
 
 MAX_VARIANTS = 5000
@@ -30,6 +31,8 @@ class Variant:
 
     @functools.cached_property
     def id(self) -> str:
+        if self.target == COMMAND:
+            return COMMAND
         batch = f"-b{self.batch}" if self.batch != 1 else ""
         dims = "".join(f"-{name}{size}" for name, size in self.dims)
         return f"{self.target}-{self.precision}-{self.sparsity}{batch}{dims}"
@@ -63,6 +66,9 @@ class Variant:
         """Replace `{variant}`, `{seq}` and the like in a path."""
         names = {"variant": self.id, **self.axes}
         return re.sub(r"\{(\w+)\}", lambda match: str(names.get(match[1], match[0])), path)
+
+
+OF_A_COMMAND = Variant(COMMAND, "", "")
 
 
 def is_variant_id(text: str) -> bool:

@@ -37,6 +37,7 @@ def is_own(suite: Suite, name: str) -> bool:
 
 
 def variant_in(suite: Suite, name: str) -> Variant:
+    suite.require_a_model()
     by_id = {variant.id.lower(): variant for variant in suite.variants}
     wanted = name.rpartition("/")[2]
     if wanted not in by_id:

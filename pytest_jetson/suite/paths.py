@@ -55,6 +55,13 @@ def expanded(path: str, key: Key, environment: Mapping[str, str]) -> str:
     return _VARIABLE.sub(value_of, path)
 
 
+def expanded_argument(text: str, key: Key, value_of: Callable[[str], str]) -> str:
+    """Of a command, in which `$${` stands for a plain `${`. `value_of` gives a variable, or nothing if it is unset."""
+    pieces = text.split("$${")
+    values = {found[1]: value_of(found[1]) for piece in pieces for found in _VARIABLE.finditer(piece)}
+    return "${".join(expanded(piece, key, values) for piece in pieces)
+
+
 def with_defaults(path: str) -> str:
     """The same on every machine: each variable is its default, or else its own name."""
     return _VARIABLE.sub(lambda match: f"${match[1]}" if match[2] is None else match[2], path)

@@ -14,6 +14,7 @@ from .load import SUFFIX, load
 from .suite import Suite
 
 _MODEL_TABLE = re.compile(r"(?mi)^\W*model\s*[].=]")
+_COMMAND = re.compile(r"(?m)^\W*command(\][^[]*^\s*|\.)run\s*=\s*\[")
 _EXTENDS = re.compile(r"""(?m)^\W*(extends\s*=[^=]*?["'/]_[^"'/]*\.toml|deepstream\s*=\s*["'].*\.(txt|ya?ml))""")
 _ONLY_IN_A_SUITE = re.compile(
     r"(?mi)\.(onnx|engine)\b|^\s*(factory|pipeline)\s*=\s*\S+:|^\s*\[(matrix|latency|budget)\]"
@@ -29,7 +30,9 @@ def looks_like_a_suite(path: Path) -> bool:
             text = file.read(1 << 20)
     except (JetsonError, OSError):
         return False
-    return bool(_EXTENDS.search(text) or (_MODEL_TABLE.search(text) and _ONLY_IN_A_SUITE.search(text)))
+    return bool(
+        _EXTENDS.search(text) or _COMMAND.search(text) or (_MODEL_TABLE.search(text) and _ONLY_IN_A_SUITE.search(text))
+    )
 
 
 def toml_files(root: Path) -> Iterator[Path]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..devices import DEVICES, PRECISIONS, QUANTISED
-from ..kind_table import PER_VARIANT
 from .accuracy_schema import Accuracy as Accuracy
 from .accuracy_schema import Detections as Detections
 from .accuracy_schema import Limits as Limits
@@ -16,6 +15,7 @@ from .accuracy_schema import Output as Output
 from .accuracy_schema import ScoreLimits as ScoreLimits
 from .accuracy_schema import Segmentation as Segmentation
 from .accuracy_schema import Split as Split
+from .command_schema import FIGURE_NAME, Command, Figure
 from .keys import Affects, Bound, Stage, Table, key, table
 from .values import (
     COUNT,
@@ -413,6 +413,8 @@ class Settings:
     latency: Latency = table(Table(Latency), "Timing, and its limit against the baseline.", Latency)
     budget: Budget | None = table(Table(Budget), "Absolute limits.")
     search: Search | None = table(Table(Search), "Look for inputs that break the accuracy limits.")
+    command: Command | None = table(Table(Command), "A program to test, in place of a model.")
+    figures: dict[str, Figure] = table(Named(Table(Figure), FIGURE_NAME), "The numbers that it prints.", dict)
 
 
 @dataclass(frozen=True)
@@ -420,7 +422,7 @@ class Override(Settings):
     when: When = table(Table(When), "The variants, devices, power modes and versions that it is for.", When)
     skip: str | None = key(Text(), "Skip these variants, for this reason.", affects=Affects.VERDICT)
     xfail: dict[str, str] = key(
-        Named(Text(), Choice(PER_VARIANT)), "Tests that must fail, with the reason.", dict, affects=Affects.VERDICT
+        Named(Text(), Text(lower=True)), "Tests that must fail, with the reason.", dict, affects=Affects.VERDICT
     )
 
 
@@ -514,7 +516,7 @@ class Document(Settings):
     heavy: bool = key(
         Flag(), "Measure it only when it is named, or with --jetson-heavy.", False, affects=Affects.VERDICT
     )
-    model: Model = table(Table(Model), "a [model] table with path, url, factory or engine.", required=True)
+    model: Model = table(Table(Model), "The model, by its path, url, factory, engine or pipeline.", Model)
     inputs: dict[str, Input] = table(Named(Table(Input)), "A table per input.", dict)
     matrix: Matrix = table(Table(Matrix), "The variants.", Matrix)
     override: tuple[Override, ...] = table(Many(Table(Override), True), "Other settings for some variants.", ())
@@ -534,6 +536,6 @@ def _without_required(schema: Any) -> Any:
 def json_schema() -> dict[str, Any]:
     schema = Table(Document).schema()
     schema["properties"]["override"] = _without_required(schema["properties"]["override"])
-    schema["if"] = {"anyOf": [{"required": ["extends"]}, {"required": ["deepstream"]}]}
-    schema["else"] = {"required": schema.pop("required")}
+    schema["if"] = {"anyOf": [{"required": [name]} for name in ("command", "extends", "deepstream")]}
+    schema["else"] = {"required": ["model"]}
     return {"$schema": "http://json-schema.org/draft-07/schema#", "title": "pytest-jetson suite", **schema}

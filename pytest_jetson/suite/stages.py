@@ -36,6 +36,7 @@ def stages_of(suite: Suite, variant: Variant, find: FindSuite) -> dict[str, Name
     for entry in suite.document.model.stages:
         name, _, pinned = entry.partition("/")
         stage = find(name.lower())
+        stage.require_a_model()
         own = variant_in(stage, entry.lower()) if pinned else _following(stage, variant)
         found[name] = Named(stage, own.but(target="cpu") if variant.is_emulated else own, is_guest=True)
     return found

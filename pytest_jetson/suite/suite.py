@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import Key
+from ..errors import JetsonError, Key
 from ..files import folder_name
 from .extends import Merged, Place, laid_over
 from .keys import Table, declarations
-from .matrix import Variant, expand, holds, selects, wanted
+from .matrix import OF_A_COMMAND, Variant, expand, holds, selects, wanted
 from .paths import beside, with_paths
 from .schema import Compare, Concurrent, Document, Override, Relation, Settings, Workload
 
@@ -47,7 +47,11 @@ class Suite:
 
     @functools.cached_property
     def variants(self) -> list[Variant]:
-        return expand(self.document.matrix)
+        return [OF_A_COMMAND] if self.document.command else expand(self.document.matrix)
+
+    def require_a_model(self) -> None:
+        if self.document.command:
+            raise JetsonError(f"the suite {self.name} is of a command, which has no engine")
 
     def on(self, module: str) -> Suite:
         """With `{device}` filled in. That is the suite itself, if no path has it."""
@@ -86,7 +90,7 @@ class Suite:
         return path
 
     def variants_on(self, module: str) -> list[Variant]:
-        if module != "cpu":
+        if module != "cpu" or self.document.command:
             return self.variants
         return list(dict.fromkeys(variant.but(target="cpu") for variant in self.variants))
 

@@ -15,8 +15,8 @@ def _ignore(waiting: bool) -> None:
 
 
 @contextlib.contextmanager
-def hold(path: str, shared: bool = False, tell_waiting: Callable[[bool], None] = _ignore) -> Iterator[None]:
-    """Lock a file without writing to it, so that every user of the machine can share the one file."""
+def hold(path: str, shared: bool = False, tell_waiting: Callable[[bool], None] = _ignore) -> Iterator[int]:
+    """Lock a file without writing to it, so that all users of the machine can share it. Gives its descriptor."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except FileNotFoundError:
@@ -31,6 +31,6 @@ def hold(path: str, shared: bool = False, tell_waiting: Callable[[bool], None] =
             tell_waiting(True)
             fcntl.flock(descriptor, mode)
             tell_waiting(False)
-        yield
+        yield descriptor
     finally:
         os.close(descriptor)

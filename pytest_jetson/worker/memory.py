@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .cuda import Cuda
 
 MB = 1 << 20
-_DRIFT_BYTES = 16 * MB  # a quiet system's figures move by less than this, and a CUDA context takes more
+DRIFT_BYTES = 16 * MB  # a quiet system's figures move by less than this, and a CUDA context takes more
 
 
 def _figures(content: str | None) -> dict[str, int]:
@@ -20,9 +20,9 @@ def _figures(content: str | None) -> dict[str, int]:
     return {name: int(size) << 10 for name, size in re.findall(r"(\w+):\s+(\d+) kB", content or "")}
 
 
-def _own() -> dict[str, int]:
+def of_process(process: int | str = "self") -> dict[str, int]:
     try:
-        with open("/proc/self/status") as file:
+        with open(f"/proc/{process}/status", errors="replace") as file:
             return _figures(file.read())
     except OSError:
         return {}
@@ -37,7 +37,7 @@ class Gauge:
 
     def __init__(self) -> None:
         self._is_jetson = board.is_jetson()
-        self._own_before = _own()
+        self._own_before = of_process()
         self._system_before = system()
         self._cuda: Cuda | None = None
         self._free_before = 0
@@ -72,11 +72,11 @@ class Gauge:
         machine, memory that another program frees is taken off ours.
         """
         if self._cuda and self._is_jetson:
-            return gpu_bytes < self.least_gpu_bytes + _DRIFT_BYTES
+            return gpu_bytes < self.least_gpu_bytes + DRIFT_BYTES
         return gpu_bytes < 0  # CUDA's context came before the first reading, and may have had room for a small engine
 
     def read_mb(self) -> float | None:
-        own = _own()
+        own = of_process()
         gpu = self._gpu_bytes(own)
         if gpu is None or "VmRSS" not in own:
             return None

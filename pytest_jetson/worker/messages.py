@@ -275,6 +275,7 @@ class Timed:
     method: Dict[str, str]
     state: Optional[BoardState] = None
     profile: List[LayerTime] = field(default_factory=list)
+    libraries: Dict[str, str] = field(default_factory=dict)  # that a program loaded, with their versions
 
 
 @dataclass
@@ -378,3 +379,26 @@ class Printed:
 @dataclass
 class Trtexec(Request[Printed]):
     job: Job
+
+
+@dataclass
+class Search:
+    """Where a figure is in a program's output."""
+
+    json: Optional[str] = None
+    pattern: Optional[str] = None
+
+
+@dataclass
+class RunProgram(Request[Timed]):
+    """Its output comes before the reply, as `Printed`."""
+
+    arguments: List[str]
+    cwd: str
+    timeout_s: float
+    seconds: Optional[float] = None  # after which it is stopped, and has not failed
+    watches_gpu: bool = False
+    figures: Dict[str, Search] = field(default_factory=dict)
+    expect: List[str] = field(default_factory=list)
+    forbid: List[str] = field(default_factory=list)
+    hidden: Dict[str, str] = field(default_factory=dict)  # variables' values, each with the name that replaces it

@@ -1,7 +1,7 @@
 """What a worker reads from its machine. None always means unknown.
 
-`Environment`, `Round` and `Startup` are stored as they are: a field may be added with a default, and never
-renamed or removed.
+`Environment`, `Round`, `Execution` and `Startup` are stored as they are: a field may be added with a default, and
+never renamed or removed.
 """
 
 from dataclasses import dataclass, field
@@ -43,6 +43,30 @@ class BoardState:
 
 
 @dataclass
+class Execution:
+    """One run of a user's program."""
+
+    seconds: float = 0
+    status: Optional[int] = None  # negative for a signal, and None if we stopped it
+    timed_out: bool = False
+    figures: Dict[str, List[float]] = field(default_factory=dict)  # the samples of each
+    missing: Dict[str, str] = field(default_factory=dict)  # the figures that it did not give, with the reason
+    unmet: List[str] = field(default_factory=list)  # the patterns that were expected in vain
+    forbidden: Dict[str, str] = field(default_factory=dict)  # those that matched, each with its line
+    tail: str = ""  # the end of the output, if something was wrong with it
+    gpu_s: Optional[float] = None  # the whole board's load, summed over the run
+    peak_gpu_load: Optional[float] = None
+    held_gpu: bool = False  # something opened or woke the GPU, or took its memory
+    woke_dla: bool = False
+    ram_mb: Optional[float] = None
+    is_ram_a_floor: bool = False
+
+    @property
+    def is_broken(self) -> bool:
+        return bool(self.status or self.timed_out or self.unmet or self.forbidden)
+
+
+@dataclass
 class Round:
     """Times are compute times in milliseconds, unless named otherwise. A summary has no samples."""
 
@@ -71,6 +95,7 @@ class Round:
     sm_mhz: Optional[float] = None  # by the probe; `gpu_mhz` is what the board says
     bandwidth_gbs: Optional[float] = None
     build: Optional[int] = None  # which one, from 1, if the rounds are spread over several
+    program: Optional[Execution] = None  # of a command, whose sensors' figures are the highest of the run
 
     @property
     def taken_share(self) -> Optional[float]:
@@ -84,9 +109,9 @@ class Round:
 
 @dataclass
 class Startup:
-    """Of a fresh process, from the engine's file to its first result."""
+    """Of a fresh process, from the engine's file to its first result. Of a command, it has only the memory."""
 
-    load_ms: float
+    load_ms: Optional[float] = None
     ram_mb: Optional[float] = None  # the most that the process and the GPU held
     is_ram_a_floor: Optional[bool] = None  # the board did not show the GPU's share, so it may have been more
 
@@ -129,11 +154,15 @@ def rounded(value: float) -> float:
     return float(f"{value:.6g}")
 
 
-def quantiles(samples: List[float], most: int) -> List[float]:
-    """The samples at evenly spaced ranks."""
-    times = sorted(max(sample, CLOCK_TICK_MS) for sample in samples)
-    count = min(len(times), most)
-    return [rounded(times[round(rank * (len(times) - 1) / max(count - 1, 1))]) for rank in range(count)]
+def at_even_ranks(samples: List[float], most: int) -> List[float]:
+    ordered = sorted(samples)
+    count = min(len(ordered), most)
+    return [ordered[round(rank * (len(ordered) - 1) / max(count - 1, 1))] for rank in range(count)]
+
+
+def quantiles(times: List[float], most: int) -> List[float]:
+    """As a round keeps them."""
+    return [rounded(max(each, CLOCK_TICK_MS)) for each in at_even_ranks(times, most)]
 
 
 def distribution(samples: List[float]) -> Dict[str, Any]:

@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from statistics import fmean, median
-from typing import Any
+from typing import Any, Callable
 
 from . import board
 from .readings import Moment, Sensors
@@ -26,7 +26,7 @@ _AVERAGING_MS = 430  # of an INA3221, as JetPack sets it up
 _GLANCE_SAMPLES = 8
 _LOAD_SAMPLES = 5
 _LOAD_INTERVAL_S = 0.01
-_LOAD_MEMORY_S = 0.3  # the driver averages 17 samples of 16.7 ms
+LOAD_MEMORY_S = 0.3  # the driver averages 17 samples of 16.7 ms
 _LOAD_WAITS = 5
 _LOAD_STILL_FALLING = 0.8  # of the reading before
 _THROTTLES = re.compile(r"cpufreq|devfreq|throttle-alert|(cpu|gpu)-balanced")
@@ -78,42 +78,58 @@ def awake_dla_cores() -> set[int] | None:
     return {core for core, state in states.items() if state == "active"}
 
 
+def dla_cores_left_awake() -> set[int] | None:
+    """After a wait for those that an earlier job woke."""
+    deadline = time.monotonic() + 2
+    while awake_dla_cores() and time.monotonic() < deadline:
+        time.sleep(INTERVAL_S)
+    return awake_dla_cores()
+
+
 def _gpu_load(devfreq: str) -> float | None:
     thousandths = number(f"{devfreq}/device/load")  # Thor lacks the file
     return None if thousandths is None else thousandths / 1000
 
 
-def idle_load() -> float | None:
+def scaled_load(devfreq: str | None) -> float | None:
+    """As a share of the full clock, since a desktop keeps an unlocked GPU at a quarter of that."""
+    load = _gpu_load(devfreq) if devfreq else None
+    if not load:
+        return load
+    now = number(f"{devfreq}/cur_freq")
+    most = number(f"{devfreq}/max_freq")
+    return load * min(now / most, 1) if now and most else load
+
+
+def _steadied(read: Callable[[], float | None]) -> float | None:
+    loads = []
+    for _ in range(_LOAD_SAMPLES):
+        load = read()
+        if load is None:
+            return None
+        loads.append(load)
+        time.sleep(_LOAD_INTERVAL_S)
+    return round(median(loads), 4)
+
+
+def idle_load(
+    read: Callable[[], float | None] = lambda: scaled_load(board.gpu_devfreq()), memory_s: float = LOAD_MEMORY_S
+) -> float | None:
     """The board's figure for the GPU's load, while we leave it idle.
 
     The figure is a moving average, so at first it may still show the job that had the hardware before us.
     It is read again until it has stopped falling.
     """
-    load = _scaled_load()
+    load = _steadied(read)
     for _ in range(_LOAD_WAITS):
         if not load:
             break
         earlier = load
-        time.sleep(_LOAD_MEMORY_S)
-        load = _scaled_load()
+        time.sleep(memory_s)
+        load = _steadied(read)
         if load and load > earlier * _LOAD_STILL_FALLING:
             break
     return load
-
-
-def _scaled_load() -> float | None:
-    """As a share of the full clock, since a desktop keeps an unlocked GPU at a quarter of that."""
-    devfreq = board.gpu_devfreq()
-    loads = []
-    for _ in range(_LOAD_SAMPLES):
-        load = _gpu_load(devfreq) if devfreq else None
-        if load is None:
-            return None
-        now = number(f"{devfreq}/cur_freq")
-        most = number(f"{devfreq}/max_freq")
-        loads.append(load * min(now / most, 1) if now and most else load)
-        time.sleep(_LOAD_INTERVAL_S)
-    return round(median(loads), 4)
 
 
 def _by_type(pattern: str) -> dict[str, str]:

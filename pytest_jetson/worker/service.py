@@ -19,6 +19,7 @@ from .channel import Channel
 from .frames import Arrays, join_batches, read_batches, split_batches, write_frame
 from .lock import hold
 from .messages import Backend, Job
+from .nvml import Nvml
 from .protocol import Done, Fault, WorkerError
 from .readings import BoardState, Environment, Round, Sensors, Startup
 from .sensors import Sampler, idle_load, power_lag_s
@@ -74,15 +75,19 @@ class Service:
             raise WorkerError(problem, Fault.NO_RUNTIME) from None
         return TrtBackend(self.cache)
 
-    def _hardware(self, shared: bool = False) -> ContextManager[None]:
+    def _hardware(self, shared: bool = False) -> ContextManager[int]:
         """Builds and timings have the board alone. Inference for accuracy only stays out of their way."""
         return hold(board.lock_path(), shared, self.channel.tell_waiting)
 
     def identify(self, request: messages.Identify) -> messages.MachineFacts:
+        has_gpu = any(glob.glob(glob.escape(rooted("/dev")) + name) for name in ("/nvidia[0-9]*", "/dxg"))
+        environment = _environment()
+        if has_gpu and not board.is_jetson():
+            environment.gpu = Nvml().name()
         return messages.MachineFacts(
             is_jetson=board.is_jetson(),
-            has_gpu=any(glob.glob(glob.escape(rooted("/dev")) + name) for name in ("/nvidia[0-9]*", "/dxg")),
-            environment=_environment(),
+            has_gpu=has_gpu,
+            environment=environment,
             power_modes=list(board.power_modes().values()),
             lock=board.lock_path(),
             cache=str(self.cache.root),
@@ -279,6 +284,13 @@ class Service:
             deployment.run_workload(request, inputs, lambda: self._backend, self.channel.tell)
         return Done()
 
+    def run_program(self, request: messages.RunProgram) -> messages.Timed:
+        from .program import run_program
+
+        with self._hardware() as lock:
+            state = _state() if request.watches_gpu else None
+            return replace(run_program(request, lock, self.channel.tell), state=state)
+
     def wake(self, request: messages.Wake) -> messages.Woken:
         inputs = self._inputs(request.batch, request.arrays)
         with self._hardware():
@@ -312,6 +324,7 @@ def main() -> NoReturn:
             messages.Start: service.start,
             messages.Watch: service.watch,
             messages.RunWorkload: service.run_workload,
+            messages.RunProgram: service.run_program,
             messages.Wake: service.wake,
             messages.Trtexec: service.trtexec,
         }

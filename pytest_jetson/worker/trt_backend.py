@@ -20,7 +20,7 @@ from .frames import Arrays
 from .messages import Built, Described, Job
 from .plans import split_header
 from .protocol import Fault, WorkerError
-from .sensors import awake_dla_cores
+from .sensors import awake_dla_cores, dla_cores_left_awake
 from .sysfs import rooted
 from .trt_api import RTX, TENSORRT, Api
 from .trt_run import TrtEngine
@@ -121,10 +121,7 @@ class TrtBackend:
 
     def woken_cores(self, job: Job, inputs: Arrays) -> list[int] | None:
         """The DLA cores that this engine wakes. One that an earlier job left awake shows nothing."""
-        deadline = time.monotonic() + 2
-        while awake_dla_cores() and time.monotonic() < deadline:
-            time.sleep(0.05)
-        before = awake_dla_cores()
+        before = dla_cores_left_awake()
         if before is None or job.dla_core in before:
             return None
         engine = self.load(job)

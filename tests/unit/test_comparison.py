@@ -194,7 +194,7 @@ def test_the_tail_is_gated_only_on_request_and_never_passes_unseen():
 def test_what_is_not_comparable_fails_unless_asked_for(old, new, found):
     old, new = measurement(2, board=old), measurement(2, board=new)
     assert listed(obstacles(old, new)) == found
-    assert against(old, new, anyway=True).outcome == judge_diff(old, new, 0.05, anyway=True).verdict.outcome == "passed"
+    assert against(old, new, anyway=True).outcome == "passed"
     for verdict in (against(old, new), judge_diff(old, new, 0.05).verdict) if found else ():
         assert (*gist(verdict), verdict.reason, verdict.figure) == (
             "failed",
