@@ -186,6 +186,18 @@ def decoder(session):
 
 
 @nox.session
+def llama(session):
+    """llama.cpp's benchmark as a command, on distilgpt2. It needs micromamba, and two cores that nothing else uses."""
+    session.install("-e", ".[test]", "gguf")
+    prefix = Path(session.create_tmp()).absolute() / "llama"
+    session.run(
+        "micromamba", "create", "-qy", "-p", str(prefix), "-c", "conda-forge", "llama.cpp=*=cpu*", external=True
+    )
+    path = f"{os.environ['PATH']}:{prefix / 'bin'}"
+    session.run("pytest", "tests/real_models/test_llama.py", *session.posargs, env={"PATH": path})
+
+
+@nox.session
 def tuning(session):
     """`tune` on four real models, beside NVIDIA's Model Optimizer, which needs PyTorch."""
     session.install("-e", ".[test,builder]")

@@ -31,7 +31,9 @@ def blocks(language):
 def test_a_suite_in_the_manual_parses(project, text):
     project.write("suites/_orin.toml", "")
     project.write("app/pgie_config.txt", "[property]\nonnx-file=a")
-    assert load(project.write("suites/a.toml", text if "[model]" in text else f'model.path = "a"\n{text}')).variants
+    assert load(
+        project.write("suites/a.toml", text if re.search(r"\[(model|command)\]", text) else f'model.path = "a"\n{text}')
+    ).variants
 
 
 @pytest.mark.parametrize("text", blocks("python"))

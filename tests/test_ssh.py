@@ -248,3 +248,24 @@ def test_tune_confirms_its_result_on_a_board_over_ssh(project, fleet):
     status, output = project.cli("tune", "suites/net.toml", "--precision=int8", "--host=a")
     assert status == 0 and "gpu-int8-dense passes its limits, measured" in output and "faster than gpu-fp16" in output
     assert [build["qdq"] for build in board.events("build")] == [4, 0]
+
+
+def test_a_command_runs_on_the_board_with_its_arguments_as_text_and_ends_with_the_line(project, fleet, monkeypatch):
+    board = fleet("a")
+    monkeypatch.setenv("TOKEN", "s3cret")
+    script = 'printf "[%s]" "$@" > seen; echo $$ > pid; echo fps 30; sleep $(cat nap)'
+    run = json.dumps(["sh", "-c", script, "sh", "$(touch pwned) é", "${TOKEN}"])
+    text = f"[command]\nrun = {run}\ngpu = false\n[figures.fps]\npattern = 'fps (\\d+)'\nmin = 1\n[latency]\nrounds = 2"
+    project.write("suites/app.toml", text)
+    assert project.run("--jetson-host=a").says("run", "name its folder on the board")
+    project.edit("gpu =", f'cwd = "{board.write("app/nap", 0).parent}"\ngpu =', "suites/app.toml")
+    assert project.run("--jetson-host=a", "--jetson-update", "--jetson-strict").status == 0
+    assert (board.root / "app/seen").read_text() == "[$(touch pwned) é][s3cret]"
+    assert "s3cret" not in json.dumps(project.stored("command"))
+    board.write("app/nap", 600)
+    pid = board.write("app/pid", "")
+    session = project.start("--jetson-host=a")
+    wait_for(pid.read_text)
+    session.kill()
+    session.communicate()
+    wait_for(lambda: is_gone(int(pid.read_text())))

@@ -96,6 +96,10 @@ def tolerance_of(measurement: Measurement) -> float:
     return DEFAULT_TOLERANCE
 
 
+def tolerance_for(quantity: Quantity) -> float:
+    return DEFAULT_TOLERANCE if quantity.tolerance is None else quantity.tolerance
+
+
 def _gated(basis: Basis, before: Series, after: Series, tolerance: float) -> Gated | None:
     if not (before and after):
         return None
@@ -251,7 +255,7 @@ def compare_figure(old: Measurement, new: Measurement, quantity: Quantity, anywa
     after = new.series(quantity)
     if not (quantity.better and before and after) or min(map(min, before + after)) < 0:
         return None
-    tolerance = DEFAULT_TOLERANCE if quantity.tolerance is None else quantity.tolerance
+    tolerance = tolerance_for(quantity)
     gate = judge_figure(before, after, tolerance, quantity.is_gain)
     compute = Gated(Basis.MEDIAN, before, after, tolerance, gate, quantity)
     return Comparison(old, new, compute, None, None, [] if anyway else obstacles(old, new))

@@ -66,8 +66,9 @@ def run(arguments: argparse.Namespace) -> int:
         if not arguments.no_pictures:
             loaded.pictures = pictures_of(store, loaded.run, [pair.key for pair in loaded.pairs])
         fleet.add(loaded)
+    timelines = [histories[key].timeline() for key in sorted(histories, key=str)]
     for path in paths:
-        write_report(path, fleet, [histories[key] for key in sorted(histories, key=str)])
+        write_report(path, fleet, timelines)
         print(f"report: {shown(path)}")
     print(conclusion(fleet.whole))
     return 0

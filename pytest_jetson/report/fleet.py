@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import Sequence
+from typing import Callable, Iterable, Iterator, Sequence
 
 from ..checks.outcome import checked_an_engine, conclusion
 from ..records.run import Outcome, Reason, Result, Run, Scope
 from ..records.store import UNKNOWN, board_name, mode_folder
 from . import tables
 from .runs import LoadedRun
+
+_ANY = object()  # the mark of a part that any later run may outdate
 
 
 def _board_of(loaded: LoadedRun) -> str:
@@ -113,9 +117,28 @@ def _may_be_of(part: LoadedRun, board: str) -> bool:
     return part.run.board == board or (is_unsure and module in (UNKNOWN, board.partition("/")[0]))
 
 
-@dataclass
+def _on_board(board: str, name: str) -> str:
+    return f"{name} on {board}" if board and f"[{board}" not in name else name
+
+
+def _files(paths: Iterable[str]) -> set[PurePosixPath]:
+    return {PurePosixPath(path.partition("::")[0]) for path in paths}
+
+
+def _marks(part: LoadedRun) -> set[object]:
+    """A later run can outdate some of it only if it names one of these: a suite, a file, or a folder above one."""
+    run = part.run
+    if not (run.scope and run.results):
+        return {_ANY}
+    files = _files([*run.scope.paths, *run.scope.files, *(result.test for result in run.results)])
+    return {*(result.suite for result in run.results), *files, *(folder for file in files for folder in file.parents)}
+
+
 class Fleet:
-    _parts: list[LoadedRun] = field(default_factory=list)  # the newest first
+    def __init__(self) -> None:
+        self._parts: dict[int, LoadedRun] = {}  # by their turn, the oldest first
+        self._by_mark: dict[object, set[int]] = {}
+        self._turns = itertools.count()
 
     @classmethod
     def of(cls, loaded: LoadedRun) -> Fleet:
@@ -123,19 +146,39 @@ class Fleet:
         fleet.add(loaded)
         return fleet
 
+    def _within_reach(self, later: Run) -> list[int]:
+        if not later.scope:
+            return list(self._parts)
+        found: set[int] = set()
+        for mark in {_ANY, *(result.suite for result in later.results), *_files(later.scope.paths)}:
+            self._by_mark[mark] = self._parts.keys() & self._by_mark.get(mark, ())
+            found |= self._by_mark[mark]
+        return list(found)
+
     def add(self, loaded: LoadedRun) -> None:
         """The oldest run first. What is outdated is dropped at once, so that a year of runs fits in memory."""
         for part in parts_of(loaded):
-            board = part.run.board or UNKNOWN
-            left = [_left_of(each, part) if _may_be_of(each, board) else each for each in self._parts]
-            standing = [each for each in left if each]
-            self._parts = [_without_repeats(part, standing), *standing]
+            standing = []
+            for turn in self._within_reach(part.run):
+                earlier = self._parts[turn]
+                left = _left_of(earlier, part) if _may_be_of(earlier, part.run.board or UNKNOWN) else earlier
+                if left:
+                    self._parts[turn] = left
+                    standing.append(left)
+                else:
+                    del self._parts[turn]
+            turn = next(self._turns)
+            self._parts[turn] = _without_repeats(part, standing)
+            for mark in _marks(self._parts[turn]):
+                self._by_mark.setdefault(mark, set()).add(turn)
 
     @property
     def boards(self) -> dict[str, list[LoadedRun]]:
-        """The parts of runs that count, by board."""
-        names = sorted({part.run.board or UNKNOWN for part in self._parts})
-        return {name: [part for part in self._parts if part.run.board == name] for name in names}
+        """The parts of runs that count, by board, the newest first."""
+        found: dict[str, list[LoadedRun]] = {}
+        for part in reversed(self._parts.values()):
+            found.setdefault(part.run.board or UNKNOWN, []).append(part)
+        return dict(sorted(found.items()))
 
     @property
     def parts(self) -> list[LoadedRun]:
@@ -148,17 +191,19 @@ class Fleet:
         problems = dict.fromkeys(problem for part in parts for problem in part.run.problems)
         return Run(results=[result for part in parts for result in part.run.results], problems=list(problems))
 
-    def title(self, part: LoadedRun, name: str) -> str:
-        """The name of a suite or a test, with its board if that is needed."""
-        board = part.run.board or ""
-        return name if len(self.boards) == 1 or f"[{board}" in name else f"{name} on {board}"
+    def titled(self) -> Iterator[tuple[LoadedRun, Callable[[str], str]]]:
+        """Each part, with what gives the name of a suite or a test its board, where that is needed."""
+        boards = self.boards
+        for board, parts in boards.items():
+            for part in parts:
+                yield part, functools.partial(_on_board, board if len(boards) > 1 else "")
 
     def session_lines(self) -> list[str]:
         """What a report says under its headline. Of several runs, a line each and their problems."""
         parts = self.parts
         whole = self.whole
         if len({(part.name, part.when) for part in parts}) == 1:
-            when = [_time(parts[0])] if parts[0].when else []
+            when = [", ".join(filter(None, [_time(parts[0]), parts[0].age]))] if parts[0].when else []
             return [*tables.session_lines(replace(parts[0].run, results=whole.results)), *when]
         lines = []
         for part in parts:

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Sequence
 
 from ..checks.losses import level
 from ..checks.outcome import checked_an_engine
-from ..checks.verdict import ms
-from ..records.measurement import Measurement
+from ..checks.verdict import amount
+from ..records.measurement import TIME, Measurement
 from ..records.run import Outcome, Result
 from . import tables
 from .fleet import Fleet
-from .runs import LoadedRun
+from .runs import LoadedRun, Pair
 from .score_tables import ERROR, headline_of
 
 ENOUGH = "lowest mode within budget"
+_MOST_LINES = 4
 _TIMED_LIMITS = ("budget", "workload")
 
 
@@ -26,6 +28,8 @@ class Cell:
     status: str
     variant: str | None = None  # the one that the figures are of
     figures: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)  # each test, with its variant and its figure
+    caveat: str | None = None  # why it may not hold for the board as it is today
     is_within_budget: bool = False
     frugality: tuple[float, float] = (0, 0)  # higher for a mode that draws less, or else is slower
     is_enough: bool = False  # it is the lowest of its module's modes that is within budget
@@ -35,6 +39,7 @@ class Cell:
 class Grid:
     boards: list[str]
     rows: dict[str, list[Cell | None]]  # by suite, the failing ones first
+    caveats: dict[str, str | None]  # by board
 
 
 def _status(results: Sequence[Result]) -> tuple[Outcome, str]:
@@ -51,30 +56,55 @@ def _status(results: Sequence[Result]) -> tuple[Outcome, str]:
     return Outcome.PASSED, "ok"
 
 
-def _shown(results: Sequence[Result], measured: dict[str, Measurement]) -> str | None:
-    """The first variant that failed; or else the fastest, of those that are not expected to fail if there are any."""
-    failed = [result.variant for result in results if result.is_red and result.variant]
-    if failed:
-        return failed[0]
+def _fastest(results: Sequence[Result], measured: dict[str, Measurement]) -> str | None:
+    """Of those that are not expected to fail, if there are any."""
     expected = {result.variant for result in results if result.outcome is Outcome.XFAILED}
     return min(
         measured, key=lambda name: (name in expected, measured[name].typical("median_ms") or math.inf), default=None
     )
 
 
-def _figures(variant: str, results: Sequence[Result], measurement: Measurement | None) -> list[str]:
-    median = measurement and measurement.typical("median_ms")
-    energy = measurement and measurement.typical("energy_mj")
-    found = [ms(median)] if median else []
-    if energy:
-        found.append(f"{float(f'{energy:.3g}'):g} mJ")
-    for result in results:
-        headline = headline_of(result) if (result.check, result.variant) == ("accuracy", variant) else None
-        if headline is ERROR:
-            return [*found, f"error {result.figures[ERROR.name]:.2g}"]
-        if headline:
-            return [*found, f"{headline.traits.title} {level(headline.traits, result.figures[headline.name])}"]
+def _failures(results: Sequence[Result]) -> list[str]:
+    found = [f"{result.name} {result.figure}".strip() for result in results if result.is_red]
+    if len(found) > _MOST_LINES:
+        found[_MOST_LINES - 1 :] = [f"and {len(found) - _MOST_LINES + 1} more"]
     return found
+
+
+def _figures(results: Sequence[Result], measurement: Measurement) -> dict[str, str]:
+    """The few that stand for a variant, by their headings."""
+    found = {}
+    for quantity in (TIME, *measurement.quantities[:_MOST_LINES]):
+        value = measurement.level(quantity)
+        if value is not None:
+            name = "" if quantity.unit else f"{quantity.name} "
+            found[quantity.name or "median"] = name + amount(quantity, value)
+    energy = measurement.typical("energy_mj")
+    if energy:
+        found["energy"] = f"{float(f'{energy:.3g}'):g} mJ"
+    for result in results:
+        headline = headline_of(result) if (result.check, result.variant) == ("accuracy", measurement.variant) else None
+        if headline is ERROR:
+            found["accuracy"] = f"error {result.figures[ERROR.name]:.2g}"
+        elif headline:
+            found["accuracy"] = f"{headline.traits.title} {level(headline.traits, result.figures[headline.name])}"
+    return found
+
+
+def side_by_side(results: Sequence[Result], pairs: Sequence[Pair]) -> tables.Table:
+    """A suite's variants, for choosing among them. Nothing where there is no choice, or nothing was timed."""
+    by_variant: dict[str | None, list[Result]] = {}
+    for result in results:
+        by_variant.setdefault(result.variant, []).append(result)
+    rows = {}
+    for pair in pairs:
+        figures = _figures(by_variant.get(pair.key.variant, []), pair.measurement)
+        watts = pair.measurement.typical("watts")
+        rows[pair.key.variant] = {**figures, "power": f"{watts:.3g} W"} if watts else figures
+    headings = [name for name in ("median", "energy", "accuracy", "power") if any(name in row for row in rows.values())]
+    if len(rows) < 2 or "median" not in headings:
+        return []
+    return [["variant", *headings], *([name, *(row.get(each, "") for each in headings)] for name, row in rows.items())]
 
 
 def _is_within_budget(results: Sequence[Result], variant: str) -> bool:
@@ -84,18 +114,28 @@ def _is_within_budget(results: Sequence[Result], variant: str) -> bool:
     return bool(limits) and all(result.outcome is Outcome.PASSED for result in (*limits, *accuracy))
 
 
-def _cell(suite: str, results: Sequence[Result], parts: Sequence[LoadedRun]) -> Cell:
-    """The newest timing of each variant is shown, and the parts come newest first."""
+def _caveat(newest: LoadedRun) -> str | None:
+    found = [f"last ran {newest.age}"] if newest.age else []
+    problems = newest.run.problems
+    if problems:
+        was_cut_short = any(re.search("interrupted|not finish|ended before", problem) for problem in problems)
+        found.append("interrupted" if was_cut_short else "its session failed")
+    return ", ".join(found) or None
+
+
+def _cell(suite: str, parts: Sequence[LoadedRun]) -> Cell:
+    """The newest timing of each variant is shown. The parts are those with results of the suite, the newest first."""
+    results = [result for part in parts for result in part.run.results if result.suite == suite]
+    cell = Cell(*_status(results), failures=_failures(results), caveat=_caveat(parts[0]))
     pairs = [pair for part in reversed(parts) for pair in part.pairs if pair.key.suite == suite]
     pairs.sort(key=lambda pair: (bool(pair.measurement.timing), not pair.is_baseline))
     measured = {pair.key.variant: pair.measurement for pair in pairs}
-    cell = Cell(*_status(results), _shown(results, measured))
-    if not cell.variant:
-        return cell
-    measurement = measured.get(cell.variant)
-    cell.figures = _figures(cell.variant, results, measurement)
-    if measurement and cell.outcome is not Outcome.FAILED:
-        cell.is_within_budget = _is_within_budget(results, cell.variant)
+    variant = None if cell.failures else _fastest(results, measured)
+    if variant:
+        measurement = measured[variant]
+        cell.variant = None if measurement.is_of_a_command else variant
+        cell.figures = list(_figures(results, measurement).values())
+        cell.is_within_budget = _is_within_budget(results, variant)
         cell.frugality = (-round(measurement.typical("watts") or 0, 1), measurement.typical("median_ms") or 0)
     return cell
 
@@ -116,11 +156,16 @@ def grid_of(fleet: Fleet) -> Grid | None:
     boards = fleet.boards
     rows: dict[str, dict[str, Cell]] = {}
     for board, parts in boards.items():
-        for suite, results in tables.by_suite(result for part in parts for result in part.run.results).items():
-            rows.setdefault(suite, {})[board] = _cell(suite, results, parts)
+        by_suite: dict[str, list[LoadedRun]] = {}
+        for part in parts:
+            for suite in tables.by_suite(part.run.results):
+                by_suite.setdefault(suite, []).append(part)
+        for suite, own in by_suite.items():
+            rows.setdefault(suite, {})[board] = _cell(suite, own)
     if not rows or len(rows) == len(boards) == 1:
         return None
     for row in rows.values():
         _mark_enough(row)
     order = sorted(rows, key=lambda suite: (all(c.outcome is not Outcome.FAILED for c in rows[suite].values()), suite))
-    return Grid(list(boards), {suite: [rows[suite].get(board) for board in boards] for suite in order})
+    cells = {suite: [rows[suite].get(board) for board in boards] for suite in order}
+    return Grid(list(boards), cells, {board: _caveat(parts[0]) for board, parts in boards.items()})

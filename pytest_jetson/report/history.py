@@ -3,33 +3,31 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple, Optional, Tuple, TypeVar
+from typing import Iterator, NamedTuple, Optional, Sequence, Tuple, TypeVar
 
-from ..checks.conditions import CLOCK_STATES, Shift, shifts, versions
-from ..checks.losses import Loss, level
-from ..checks.verdict import change, ms
+from ..checks.conditions import CLOCK_STATES, shifts, versions
+from ..checks.verdict import counted
 from ..records.measurement import Measurement
+from ..records.run import Result
 from ..records.store import RecordKey
 from .fleet import parts_of
+from .gauges import Gauge, OfAQuantity, OfAScore
 from .runs import LoadedRun, Pair
-from .score_tables import ERROR, Headline, headline_of
-from .steps import Step, find_steps
+from .score_tables import headline_of
+from .steps import Drift, Step, find_drift, find_steps
 
-_ERROR_STEP = 1.5  # times
-_LEAST_ERROR = 1e-4
 _CONTENT = {"model": "the model", "inputs": "the data", "calibration data": "the calibration data"}
 _Facts = Tuple[Tuple[str, Optional[str]], ...]
 T = TypeVar("T")
 
 
-class _Point(NamedTuple):
+class Night(NamedTuple):
     when: str
-    label: str
-    median_ms: float | None
-    headline: Headline | None
-    score: float | None
-    is_comparable: bool
+    name: str  # of its run's folder
+    values: dict[str, float]  # by the titles of their gauges
+    is_comparable: bool  # with the baseline
     commit: str | None
     facts: _Facts
 
@@ -43,38 +41,98 @@ def _shared(found: T) -> T:
 def _facts(measurement: Measurement) -> _Facts:
     environment = measurement.environment
     options = ", ".join(f"{name} {value}" for name, value in sorted(measurement.options.items()))
+    checksums = measurement.fingerprint
+    files = {name: name for name in checksums if measurement.is_of_a_command and name != "program"}
     found = {
         **versions(environment),
+        **measurement.libraries,
         "clocks": CLOCK_STATES[environment.clocks_locked],
         "board": environment.board,
-        **{name: measurement.fingerprint.get(key, "")[:8] or None for key, name in _CONTENT.items()},
+        **{name: checksums.get(key, "")[:8] or None for key, name in {**_CONTENT, **files}.items()},
         "options": f"({options or 'none'})",
     }
     facts: _Facts = _shared(tuple(found.items()))
     return facts
 
 
+def changes_between(old: Night, new: Night) -> list[str]:
+    """Apart from the commit, which may change every night."""
+    return list(map(str, shifts(dict(old.facts), dict(new.facts))))
+
+
+def _cause(nights: Sequence[Night]) -> str:
+    """What changed from the first of them to the last."""
+    found = changes_between(nights[0], nights[-1])
+    commits = list(dict.fromkeys(night.commit for night in nights if night.commit))
+    if len(commits) > 1:
+        between = f" (with {counted(len(commits) - 2, 'other')} run between)" if len(commits) > 2 else ""
+        found.append(f"commit {commits[0]} -> {commits[-1]}{between}")
+    return ", ".join(found) or "nothing that is recorded"
+
+
+def _labels(nights: Sequence[Night]) -> list[str]:
+    """The shortest that tell them apart: dates, then times, then the runs' names."""
+    found: list[str] = []
+    for width in (10, 16):
+        found = [night.when[:width].replace("T", " ") or night.name for night in nights]
+        if len(set(found)) == len(found):
+            return found
+    uses = Counter(found)
+    return [f"{label} {night.name}" if uses[label] > 1 else label for label, night in zip(found, nights)]
+
+
 @dataclass
-class Night:
-    label: str
-    median_ms: float | None
-    score: float | None
-    is_comparable: bool  # with the baseline
-    changes: list[str]  # since the run before, apart from the commit
-    commit: Shift | None
-    steps: list[str] = field(default_factory=list)  # that began on it
+class Track:
+    """One figure over the nights."""
 
-    @property
-    def cause(self) -> str:
-        found = [*self.changes, str(self.commit)] if self.commit else self.changes
-        return ", ".join(found) or "nothing that is recorded"
+    gauge: Gauge
+    baseline: float | None  # that of the newest run
+    values: list[float | None]
+    steps: list[Step]
+    drift: Drift | None
 
 
-def _is_score_step(headline: Headline, old: float, new: float) -> bool:
-    """A gain is a step too."""
-    if headline == ERROR:
-        return max(old, new) > _ERROR_STEP * max(min(old, new), _LEAST_ERROR)
-    return Loss(headline.traits, old, new).counts() or Loss(headline.traits, new, old).counts()
+class Remark(NamedTuple):
+    text: str
+    is_worse: bool | None
+
+
+@dataclass
+class Timeline:
+    """A history with its findings."""
+
+    key: RecordKey
+    nights: list[Night]
+    labels: list[str]
+    tracks: list[Track]
+
+    def changes_on(self, night: int) -> list[str]:
+        return changes_between(self.nights[night - 1], self.nights[night]) if night else []
+
+    def _of_step(self, track: Track, step: Step) -> str:
+        gauge = track.gauge
+        before = next(night for night in reversed(range(step.night)) if track.values[night] is not None)
+        under = "" if gauge.counts(step.old, step.new) else ", under its tolerance"
+        cause = _cause(self.nights[before : step.night + 1])
+        return f"{self.labels[step.night]}: {gauge.title} {gauge.moved(step.old, step.new)}{under}; changed: {cause}"
+
+    def _of_drift(self, track: Track, drift: Drift) -> str:
+        span = f"from {self.labels[drift.first]} to {self.labels[drift.last]}"
+        cause = _cause(self.nights[drift.first : drift.last + 1])
+        return f"drift {span}: {track.gauge.title} {track.gauge.moved(drift.old, drift.new)}; changed: {cause}"
+
+    @functools.cached_property
+    def remarks(self) -> list[Remark]:
+        """The drifts, and then the steps by their nights."""
+        found = [
+            Remark(self._of_drift(track, track.drift), track.gauge.is_worse(track.drift.old, track.drift.new))
+            for track in self.tracks
+            if track.drift
+        ]
+        steps = sorted(((step, track) for track in self.tracks for step in track.steps), key=lambda each: each[0].night)
+        return found + [
+            Remark(self._of_step(track, step), track.gauge.is_worse(step.old, step.new)) for step, track in steps
+        ]
 
 
 @dataclass
@@ -82,73 +140,48 @@ class History:
     """Power modes and modules have one each, since their timings are not comparable."""
 
     key: RecordKey
-    baseline_ms: float | None = None  # these three are those of its newest run
-    tolerance: float = 0
-    headline: Headline | None = None
-    _newest: str = ""
-    _points: list[_Point] = field(default_factory=list)
+    _nights: list[Night] = field(default_factory=list)
+    _gauges: dict[str, tuple[str, Gauge, float | None]] = field(default_factory=dict)  # the newest, with its baseline
 
-    def add(self, pair: Pair, point: _Point) -> None:
-        self._points.append(point)
-        if point.when >= self._newest:
-            baseline = pair.measurement if pair.is_baseline else pair.timed_against
-            self.baseline_ms = baseline.typical("median_ms") if baseline else None
-            self.tolerance = pair.tolerance
-            self.headline = point.headline or self.headline
-            self._newest = point.when
-        self.headline = self.headline or point.headline
+    def add(self, night: Night, gauges: Sequence[tuple[Gauge, float | None]]) -> None:
+        self._nights.append(night)
+        for gauge, baseline in gauges:
+            if gauge.title not in self._gauges or night.when >= self._gauges[gauge.title][0]:
+                self._gauges[gauge.title] = (night.when, gauge, baseline)
 
-    @property
-    def score_title(self) -> str:
-        return self.headline.traits.title if self.headline else "score"
+    def timeline(self) -> Timeline:
+        nights = sorted(self._nights, key=lambda night: night.when)
+        tracks = []
+        for title, (_, gauge, baseline) in self._gauges.items():
+            values = [night.values.get(title) for night in nights]
+            steps = find_steps(values, gauge.counts, gauge.is_notable)
+            tracks.append(Track(gauge, baseline, values, steps, find_drift(values, steps, gauge.is_notable)))
+        return Timeline(self.key, nights, _labels(nights), tracks)
 
-    def score_text(self, score: float | None) -> str:
-        return level(self.headline.traits, score) if self.headline and score is not None else ""
 
-    def _latency_steps(self, nights: list[Night]) -> list[Step]:
-        medians = [night.median_ms for night in nights]
-        return find_steps(medians, lambda old, new: max(old, new) > min(old, new) * (1 + self.tolerance))
-
-    @property
-    def nights(self) -> list[Night]:
-        found = []
-        points = sorted(self._points, key=lambda point: point.when)
-        for before, point in zip(points[:1] + points, points):
-            changes = list(map(str, shifts(dict(before.facts), dict(point.facts))))
-            commits = shifts({"commit": before.commit}, {"commit": point.commit})
-            is_the_same = point.headline and self.headline and point.headline.name == self.headline.name
-            score = point.score if is_the_same else None
-            found.append(
-                Night(point.label, point.median_ms, score, point.is_comparable, changes, next(iter(commits), None))
-            )
-        for night, old, new in self._latency_steps(found):
-            found[night].steps.append(f"median {ms(old)} -> {ms(new)} ({change(new / old)})")
-        is_step = functools.partial(_is_score_step, self.headline or ERROR)
-        for night, old, new in find_steps([night.score for night in found], is_step):
-            found[night].steps.append(f"{self.score_title} {self.score_text(old)} -> {self.score_text(new)}")
-        return found
-
-    @property
-    def steps(self) -> list[str]:
-        """Each in a sentence, with what changed on its night."""
-        stepped = [night for night in self.nights if night.steps]
-        return [f"{night.label}: {', '.join(night.steps)}; changed: {night.cause}" for night in stepped]
+def _readings(pair: Pair, accuracy: Result | None) -> Iterator[tuple[Gauge, float, float | None]]:
+    """Each figure of a measurement, with its baseline's."""
+    baseline = pair.measurement if pair.is_baseline else pair.timed_against
+    for quantity, tolerance in pair.quantities.items():
+        level = pair.measurement.level(quantity)
+        if level is not None:
+            yield OfAQuantity(quantity, tolerance), level, baseline.level(quantity) if baseline else None
+    headline = headline_of(accuracy) if accuracy else None
+    if accuracy and headline:
+        yield OfAScore(headline), accuracy.figures[headline.name], None
 
 
 def add_to_histories(histories: dict[RecordKey, History], loaded: LoadedRun) -> None:
     if loaded.run.is_replay:
         return  # its figures are of another night
-    when = loaded.when
-    label = when[:10] or loaded.name
     commit = loaded.run.commit[:10] if loaded.run.commit else None
+    when = loaded.when
     for part in parts_of(loaded):
         scores = {(each.suite, each.variant): each for each in part.run.results if each.check == "accuracy"}
         for pair in part.pairs:
-            result = scores.get((pair.key.suite, pair.key.variant))
-            headline = headline_of(result) if result else None
-            median = pair.measurement.typical("median_ms") or None
-            if median or headline:
-                score = result.figures[headline.name] if result and headline else None
-                facts = _facts(pair.measurement)
-                point = _Point(when, label, median, _shared(headline), score, pair.is_comparable, commit, facts)
-                histories.setdefault(pair.key, History(pair.key)).add(pair, point)
+            readings = list(_readings(pair, scores.get((pair.key.suite, pair.key.variant))))
+            if readings and not any(run.is_broken for run in pair.measurement.executions):
+                values = {gauge.title: value for gauge, value, _ in readings}
+                night = Night(when, loaded.name, values, pair.is_comparable, commit, _facts(pair.measurement))
+                history = histories.setdefault(pair.key, History(pair.key))
+                history.add(night, [(gauge, baseline) for gauge, _, baseline in readings])

@@ -11,17 +11,21 @@ import jinja2
 
 from ..checks.layer_diff import diff_layers, has_profile
 from ..checks.outcome import conclusion, has_failed
+from ..checks.verdict import short
 from ..records.measurement import VERSIONS, Environment
 from ..records.run import Outcome, Result
 from ..worker.digests import digest
 from . import charts, tables, workloads
+from .failures import told
 from .fleet import Fleet
-from .grid import ENOUGH, grid_of
-from .history import History
+from .grid import ENOUGH, grid_of, side_by_side
+from .history import Timeline
 from .runs import LoadedRun, Pair
 from .score_tables import headline_of, score_tables
 
 _MOST_LAYERS = 10
+_LEAST_CHANGE = 0.02  # of a layer's own time: two profiles of one engine differ by about that
+_LEAST_SHARE = 0.002  # of the whole profile's
 _MOST_OPEN = 4  # in a report of more suites, those that have no failure are folded
 _SIGNS = {
     Outcome.PASSED: "✓",
@@ -34,6 +38,8 @@ _SIGNS = {
 _ROUND_COLUMNS = {
     "median_ms": "median ms",
     "p99_ms": "p99 ms",
+    "energy_mj": "mJ",
+    "watts": "W",
     "held_ms": "held ms",
     "enqueue_ms": "enqueue ms",
     "qps": "qps",
@@ -41,11 +47,9 @@ _ROUND_COLUMNS = {
     "gpu_mhz": "GPU MHz",
     "sm_mhz": "probed MHz",
     "bandwidth_gbs": "GB/s",
-    "taken_share": "share taken by others",
+    "taken_share": "taken by others",
     "temperature_c": "°C",
     "throttled": "throttled",
-    "watts": "W",
-    "energy_mj": "mJ",
 }
 
 
@@ -70,11 +74,14 @@ def _layers(pair: Pair) -> tables.Table:
             ["slowest layers", "ms", "precision", "on"],
             *([x.name, f"{x.ms or 0:.4f}", x.precision or "", x.device or ""] for x in slowest),
         ]
-    changes = sorted(diff_layers(baseline.layers, current.layers), key=lambda change: -abs(change.gain_ms))[
-        :_MOST_LAYERS
+    changes = sorted(diff_layers(baseline.layers, current.layers), key=lambda change: -abs(change.gain_ms))
+    least = _LEAST_SHARE * sum(change.old_ms for change in changes)
+    rows = [
+        [each.name, f"{each.old_ms:.4f}", f"{each.new_ms:.4f}", f"{each.gain_ms:+.4f}", ", ".join(each.notes())]
+        for each in changes
+        if each.notes() or abs(each.gain_ms) > max(_LEAST_CHANGE * each.old_ms, least)
     ]
-    rows = [[c.name, f"{c.old_ms:.4f}", f"{c.new_ms:.4f}", f"{c.gain_ms:+.4f}", ", ".join(c.notes())] for c in changes]
-    return [["layers that changed most", "was ms", "now ms", "change", "how"], *rows]
+    return [["layers that changed most", "was ms", "now ms", "change", "how"], *rows[:_MOST_LAYERS]] if rows else []
 
 
 def _rounds(pair: Pair) -> tables.Table:
@@ -84,8 +91,12 @@ def _rounds(pair: Pair) -> tables.Table:
     return [["round", *(_ROUND_COLUMNS[name] for name in names)], *rows] if rows else []
 
 
+def _sides(pair: Pair) -> list[str]:
+    return ["baseline", "this run", ""] if pair.baseline else ["this run"]
+
+
 def _environment(pair: Pair) -> tables.Table:
-    table = [["fact", "baseline", "this run", ""] if pair.baseline else ["fact", "this run"]]
+    table = [["fact", *_sides(pair)]]
     for field in dataclasses.fields(Environment):
         values = [_value(getattr(side.environment, field.name)) for side in (pair.baseline, pair.measurement) if side]
         if set(values) == {"unknown"}:
@@ -97,13 +108,27 @@ def _environment(pair: Pair) -> tables.Table:
     return table
 
 
-def _environments(pairs: Sequence[Pair]) -> list[tables.Table]:
-    """One table for each different pair of environments."""
-    found = []
-    for table in map(_environment, pairs):
-        if table not in found:
-            found.append(table)
-    return found
+def _libraries(pair: Pair) -> tables.Table:
+    sides = [side.libraries for side in (pair.baseline, pair.measurement) if side]
+    names = sorted({name for side in sides for name in side})
+    rows = [[name, *(side.get(name, "not loaded") for side in sides)] for name in names]
+    if pair.baseline:
+        rows = [[*row, "changed" if row[1] != row[2] else ""] for row in rows]
+    return [["library", *_sides(pair)], *rows] if rows else []
+
+
+def _environments(pairs: Sequence[Pair]) -> list[tuple[str, tables.Table]]:
+    """One table for each different pair of environments, under its board, and its suites if the board has others."""
+    found: dict[str, dict[str, tuple[tables.Table, dict[str, None]]]] = {}
+    for pair in pairs:
+        table = _environment(pair)
+        _, suites = found.setdefault(pair.key.board, {}).setdefault(repr(table), (table, {}))
+        suites[pair.key.suite] = None
+    return [
+        (f"{board}, for {short(', '.join(suites))}" if len(own) > 1 else board, table)
+        for board, own in found.items()
+        for table, suites in own.values()
+    ]
 
 
 def _trade_off(results: Sequence[Result], pairs: Sequence[Pair]) -> charts.Chart | None:
@@ -127,15 +152,17 @@ def _anchor(kind: str, board: str | None, suite: str) -> str:
 
 def _failures(fleet: Fleet) -> Iterator[dict[str, Any]]:
     """The first of each suite and board is what its cell in the grid leads to."""
-    for part in fleet.parts:
-        for suite, results in tables.by_suite(part.run.results).items():
-            for index, result in enumerate(result for result in results if result.is_red):
-                yield {
-                    "title": fleet.title(part, result.test),
-                    "anchor": None if index else _anchor("failure", part.run.board, suite),
-                    "message": result.message,
-                    "pictures": part.pictures.get(result.test),
-                }
+    anchors = set()
+    for part, title in fleet.titled():
+        for result in (result for result in part.run.results if result.is_red):
+            anchor = _anchor("failure", part.run.board, result.suite)
+            yield {
+                "title": title(result.test),
+                "anchor": None if anchor in anchors else anchor,
+                "told": told(result),
+                "pictures": part.pictures.get(result.test),
+            }
+            anchors.add(anchor)
 
 
 def _suite(name: str, results: Sequence[Result], loaded: LoadedRun, heading: str) -> dict[str, Any]:
@@ -146,8 +173,8 @@ def _suite(name: str, results: Sequence[Result], loaded: LoadedRun, heading: str
         {
             "pair": pair,
             "open": pair.key.variant in failing,
-            "chart": charts.distribution(pair),
-            "tables": [_layers(pair), _rounds(pair)],
+            "charts": charts.distributions(pair),
+            "tables": [_layers(pair), _libraries(pair), _rounds(pair)],
         }
         for pair in pairs
         if pair.measurement.timing or has_profile(pair.measurement)
@@ -157,6 +184,7 @@ def _suite(name: str, results: Sequence[Result], loaded: LoadedRun, heading: str
         "anchor": _anchor("suite", loaded.run.board, name),
         "has_failed": bool(failing),
         "grid": tables.grid(results),
+        "side_by_side": side_by_side(results, pairs),
         "scores": score_tables(results),
         "remarks": tables.remarks(results),
         "trade_off": _trade_off(results, pairs),
@@ -177,10 +205,10 @@ def _template() -> jinja2.Template:
     return environment.from_string(Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8"))
 
 
-def render(fleet: Fleet, histories: Sequence[History]) -> str:
+def render(fleet: Fleet, histories: Sequence[Timeline]) -> str:
     suites = [
-        _suite(name, results, part, fleet.title(part, name))
-        for part in fleet.parts
+        _suite(name, results, part, title(name))
+        for part, title in fleet.titled()
         for name, results in tables.by_suite(part.run.results).items()
     ]
     return _template().render(
@@ -197,5 +225,6 @@ def render(fleet: Fleet, histories: Sequence[History]) -> str:
         histories=histories,
         signs=_SIGNS,
         word=tables.word,
+        grounds=tables.grounds,
         charts=charts,
     )

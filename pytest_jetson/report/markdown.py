@@ -6,11 +6,14 @@ import re
 from typing import Sequence
 
 from ..checks.outcome import conclusion
+from ..checks.verdict import change
 from ..records.run import Outcome, Result
 from . import tables
+from .failures import told
 from .fleet import Fleet
-from .grid import ENOUGH, Cell, Grid, grid_of
-from .history import History, Night
+from .grid import ENOUGH, Cell, Grid, grid_of, side_by_side
+from .history import Timeline, Track
+from .runs import Pair
 from .score_tables import score_tables
 
 _MOST_FAILURES = 50  # GitHub cuts a summary off at 1 MB
@@ -32,61 +35,67 @@ def _block(words: str) -> list[str]:
     return [f"{fence}text", words, fence, ""]
 
 
-def _suite(name: str, results: Sequence[Result]) -> list[str]:
+def _suite(name: str, results: Sequence[Result], pairs: Sequence[Pair]) -> list[str]:
     others = [[result.name, tables.cell(result)] for result in tables.grid(results)[2]]
     text = [f"## {_text(name)}", "", *_table(tables.matrix(results))]
     if others:
         text += _table([["test", "outcome"], *others])
+    text += _table(side_by_side(results, pairs))
     for table, legend in score_tables(results):
         text += [*_table(table), *(f"- {_text(line)}" for line in legend), ""]
     return [*text, *(f"- {_text(line)}" for line in tables.remarks(results)), ""]
 
 
-def _against_baseline(night: Night, baseline_ms: float | None) -> str:
-    if not night.median_ms:
-        return ""
-    if not night.is_comparable:
-        return "not comparable"
-    return f"{night.median_ms / baseline_ms - 1:+.1%}" if baseline_ms else ""
+def _columns(track: Track, history: Timeline) -> list[list[str]]:
+    """Each with its heading first."""
+    factor, title = track.gauge.axis
+    columns = [[title, *("" if value is None else f"{value * factor:.4g}" for value in track.values)]]
+    if track.baseline:
+        columns.append(["vs baseline"])
+        for night, value in zip(history.nights, track.values):
+            against = "" if value is None else change(value / track.baseline)
+            columns[-1].append(against if night.is_comparable or not against else "not comparable")
+    return columns
 
 
-def _history(history: History) -> list[str]:
-    rows = [["run", "median ms", "vs baseline", "changed", history.score_title, "a step began"]]
-    for night in history.nights:
-        median = f"{night.median_ms:.4g}" if night.median_ms else ""
-        changed = night.cause if night.steps else ", ".join(night.changes)
-        against = _against_baseline(night, history.baseline_ms)
-        rows.append([night.label, median, against, changed, history.score_text(night.score), ", ".join(night.steps)])
-    return [f"### History of {_text(str(history.key))}", "", *_table(rows)]
+def _history(history: Timeline) -> list[str]:
+    columns = [["run", *history.labels], *(column for track in history.tracks for column in _columns(track, history))]
+    columns.append(["changed", *(", ".join(history.changes_on(night)) for night in range(len(history.nights)))])
+    return [f"### History of {_text(str(history.key))}", "", *_table(list(map(list, zip(*columns))))]
 
 
 def _cell(cell: Cell | None) -> str:
     if not cell:
         return "not run"
     status = f"❌ **{_text(cell.status)}**" if cell.outcome is Outcome.FAILED else _text(cell.status)
-    more = [", ".join(cell.figures), cell.variant, ENOUGH if cell.is_enough else None]
+    more = [*cell.failures, ", ".join(cell.figures), cell.variant, ENOUGH if cell.is_enough else None, cell.caveat]
     return "<br>".join([status, *map(_text, filter(None, more))])
 
 
 def _grid(grid: Grid) -> list[str]:
-    rows = [["model", *map(_text, grid.boards)], ["---"] * (1 + len(grid.boards))]
+    heads = ["<br>⚠️ ".join(map(_text, filter(None, head))) for head in grid.caveats.items()]
+    rows = [["model", *heads], ["---"] * (1 + len(grid.boards))]
     rows += [[_text(suite), *map(_cell, cells)] for suite, cells in grid.rows.items()]
     return [*(f"| {' | '.join(row)} |" for row in rows), ""]
 
 
-def render(fleet: Fleet, histories: Sequence[History]) -> str:
+def render(fleet: Fleet, histories: Sequence[Timeline]) -> str:
     grid = grid_of(fleet)
     text = [f"# {_text(conclusion(fleet.whole))}", "", *(_grid(grid) if grid else [])]
     text += [*(f"- {_text(line)}" for line in fleet.session_lines()), ""]
-    failures = [(part, result) for part in fleet.parts for result in part.run.results if result.is_red]
-    for part, result in failures[:_MOST_FAILURES]:
-        text += [f"**{_text(fleet.title(part, result.test))}**", "", *_block(result.message)]
-    steps = [f"- {_text(f'{history.key}, {step}')}" for history in histories for step in history.steps]
-    if steps:
-        text += ["## Steps", "", *steps, ""]
-    for part in fleet.parts:
+    failures = [(title(each.test), each) for part, title in fleet.titled() for each in part.run.results if each.is_red]
+    for name, result in failures[:_MOST_FAILURES]:
+        failure = told(result)
+        text += [f"**{_text(name)}**", "", *_block(failure.message)]
+        if failure.command:
+            text += [_text(failure.invitation), "", *_block(failure.command)]
+        text += [f"{_text(failure.legend)}\n"] if failure.legend else []
+    remarks = [f"- {_text(f'{history.key}, {each.text}')}" for history in histories for each in history.remarks]
+    if remarks:
+        text += ["## Steps and drift", "", *remarks, ""]
+    for part, title in fleet.titled():
         for name, results in tables.by_suite(part.run.results).items():
-            text += _suite(fleet.title(part, name), results)
+            text += _suite(title(name), results, [pair for pair in part.pairs if pair.key.suite == name])
     for history in histories:
         text += _history(history)
     return "\n".join(text)

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timezone
 from typing import Collection, Iterator, Sequence
 
-from ..checks.comparison import tolerance_of
+from ..checks.comparison import tolerance_for, tolerance_of
 from ..checks.conditions import obstacles
 from ..checks.diff import judge_diff
 from ..checks.verdict import lines, ms
 from ..errors import JetsonError
 from ..records.baselines import find_baseline
-from ..records.measurement import Measurement, Standing
+from ..records.measurement import TIME, Measurement, Quantity, Standing
 from ..records.pictures import Picture
 from ..records.run import Outcome, Reason, Result, Run
 from ..records.store import RecordKey, Store
+
+_FRESH_DAYS = 3  # a nightly job may rest over a weekend
 
 
 @dataclass
@@ -29,8 +32,11 @@ class Pair:
     is_comparable: bool
 
     @property
-    def tolerance(self) -> float:
-        return tolerance_of(self.measurement)
+    def quantities(self) -> dict[Quantity, float]:
+        """Its latency or its figures, each with its tolerance."""
+        if self.measurement.is_of_a_command:
+            return {each: tolerance_for(each) for each in self.measurement.quantities}
+        return {TIME: tolerance_of(self.measurement)}
 
     @property
     def timed_against(self) -> Measurement | None:
@@ -65,6 +71,15 @@ class LoadedRun:
     def when(self) -> str:
         return self.run.started or max((pair.measurement.taken or "" for pair in self.pairs), default="")
 
+    @property
+    def age(self) -> str | None:
+        """In words, if it is too old to stand for the board as it is today."""
+        try:
+            days = (datetime.now(timezone.utc).date() - date.fromisoformat(self.when[:10])).days
+        except ValueError:
+            return None
+        return f"{days} days ago" if days > _FRESH_DAYS else None
+
 
 def _unjudged(pair: Pair) -> Result:
     """A folder that no session finished, such as an import, is set against its baselines and no more."""
@@ -92,8 +107,8 @@ def _pair(store: Store, key: RecordKey, baselines: Store, run: Run) -> Pair | No
     is_baseline = baseline == replace(measurement, regressions=[], unasked=[])
     if run.holds_baselines:
         baseline = store.kept_baseline(key)
-    elif is_baseline:
-        baseline = None
+    elif is_baseline or (baseline and run.started and (baseline.taken or "") > run.started and not run.is_replay):
+        baseline = None  # the one that it was judged against has been replaced
     is_comparable = bool(run.against) or not (baseline and obstacles(baseline, measurement))
     return Pair(key, measurement, baseline, is_baseline, is_comparable)
 

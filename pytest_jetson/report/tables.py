@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from typing import Iterable, List, Sequence
 
@@ -9,6 +10,8 @@ from ..kind_table import COMMAND, PER_VARIANT
 from ..records.run import Origin, Outcome, Result, Run
 
 Table = List[List[str]]
+_LIMIT = re.compile(r"\b(limit|tolerance|budget|min|max|at least|at most)\b.{0,5}\d")
+_MOST_GROUNDS = 4
 WORDS = {
     Outcome.PASSED: "ok",
     Outcome.FAILED: "FAILED",
@@ -51,6 +54,13 @@ def cell(result: Result | None) -> str:
     return f"{word(result)} {result.figure}".strip() if result else ""
 
 
+def grounds(result: Result) -> list[str]:
+    """What a pass was checked against: its message, as far as that names a limit."""
+    if result.outcome is not Outcome.PASSED:
+        return []
+    return [" ".join(line.split()) for line in result.message.splitlines() if _LIMIT.search(line)][:_MOST_GROUNDS]
+
+
 def grid(results: Sequence[Result]) -> tuple[list[str], dict[str, dict[str, Result]], list[Result]]:
     """The checks that are columns, each variant's results, and the results that fit no cell."""
     rows: dict[str, dict[str, Result]] = {}
@@ -86,7 +96,8 @@ def counts(results: Sequence[Result]) -> str:
     names: list[Outcome | Origin] = [*Origin, Outcome.UNCHECKED, Outcome.SKIPPED]
     if tally[Outcome.ERROR]:
         names.append(Outcome.ERROR)
-    return ", ".join(f"{tally[name]} {name}" for name in names)
+    others = [f"{tally[None]} without an engine"] if tally[None] else []
+    return ", ".join([*(f"{tally[name]} {name}" for name in names), *others])
 
 
 def session_lines(run: Run) -> list[str]:

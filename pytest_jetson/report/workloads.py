@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..checks.workload import pace, phases
 from ..records.workload import WINDOWS, Course, Paced, Series
-from .charts import BOTTOM, LEFT, RIGHT, TOP, WIDTH, Axis, Chart, padded_axis
+from .charts import BOTTOM, TOP, Axis, Chart, padded_axis
 from .tables import Table
 
 _READINGS = {
@@ -13,7 +13,6 @@ _READINGS = {
     "watts": "Watts",
     "ram_mb": "Memory in MB",
 }
-_LABEL_ROOM = 44
 
 
 def members_table(course: Course) -> Table:
@@ -32,23 +31,20 @@ def _chart(course: Course, title: str, height: int, lines: dict[str, Series], de
     if not values:
         return None
     unit, per_second = ("minutes", 1 / 60) if course.seconds > 600 else ("seconds", 1)
-    x = Axis(0, course.seconds * per_second, LEFT, WIDTH - RIGHT - _LABEL_ROOM)
+    x = Axis(0, course.seconds * per_second)
     y = padded_axis(values, height - BOTTOM, TOP)
     if deadline:
         y = Axis(0, 1.08 * max(*values, deadline), height - BOTTOM, TOP)
-    chart = Chart(title, height, unit, x.ticks(), y.ticks()[:: 1 if height > 200 else 2])
+    chart = Chart(title, height, unit, x.ticks(), y.ticks())
     for style, series in lines.items():
         points = [(x((i + 0.5) / WINDOWS * x.high), y(value)) for i, value in enumerate(series) if value is not None]
         chart.lines.append((style, points))
         if len(points) == 1:
             chart.dots.append((style, *points[0], ""))
     if deadline:
-        chart.lines.append(("limit", [(LEFT, y(deadline)), (x.end, y(deadline))]))
-        chart.labels.append((x.end + 5, y(deadline) + 4, "start", "deadline"))
+        chart.level("limit", y(deadline), "deadline")
     if course.throttling:
-        began = x(course.throttling.at_s * per_second)
-        chart.lines.append(("change", [(began, TOP - 4), (began, height - BOTTOM)]))
-        chart.labels.append((began, TOP - 9, "middle", "throttling begins"))
+        chart.upright("change", x(course.throttling.at_s * per_second), "throttling begins")
     return chart
 
 

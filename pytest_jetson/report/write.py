@@ -9,7 +9,7 @@ from ..errors import UsageError
 from ..files import shown, write_atomically
 from . import markdown
 from .fleet import Fleet
-from .history import History
+from .history import Timeline
 
 
 def check_path(path: Path) -> None:
@@ -17,7 +17,7 @@ def check_path(path: Path) -> None:
         raise UsageError(f"a report's name must end in .html or .md; found {shown(path)}")
 
 
-def write_report(path: Path, fleet: Fleet, histories: Sequence[History] = ()) -> None:
+def write_report(path: Path, fleet: Fleet, histories: Sequence[Timeline] = ()) -> None:
     if path.suffix.lower() == ".html":
         from .html import render  # it imports Jinja, which most sessions do without
 

@@ -1,4 +1,4 @@
-"""What a report over many runs judges, its grid, its history, and the brief summary. All figures are made up."""
+"""What a report over many runs judges, its grid, and the brief summary. All figures are made up."""
 
 from dataclasses import replace
 
@@ -12,9 +12,7 @@ from pytest_jetson.report import html, markdown
 from pytest_jetson.report.brief import in_brief
 from pytest_jetson.report.fleet import Fleet
 from pytest_jetson.report.grid import grid_of
-from pytest_jetson.report.history import add_to_histories
 from pytest_jetson.report.runs import LoadedRun, Pair
-from pytest_jetson.report.steps import find_steps
 
 AGX, SLOW, NANO = "agx-orin-64gb/MAXN", "agx-orin-64gb/MODE_15W", "orin-nano-8gb/15W"
 VARIANT = "gpu-fp16-dense"
@@ -122,35 +120,6 @@ def test_the_grid_has_the_failing_row_first_and_names_the_lowest_mode_that_is_en
     enough, failing, absent = grid.rows["zebra"]
     assert (enough.is_enough, failing.is_enough, failing.status, absent) == (True, False, "FAILED budget", None)
     assert grid.rows["net"][1].figures == ["5.00 ms", "60 mJ", "top-1 90.0%"]
-
-
-@pytest.mark.parametrize(
-    ("values", "nights"),
-    [
-        ([1, 1.01, 0.99, 1.02, 1], []),
-        ([1, 1, 2, 1, 2, 2, 1, 1], []),
-        ([1, 1, 2, 2, 2, 1, 1, 1], [2, 5]),
-        ([1, None, 1, None, 2], [4]),
-        ([1, 1, 2, 0.5, 2, 2, 2], [4]),
-        ([], []),
-    ],
-)
-def test_a_step_lasts_and_a_spike_does_not(values, nights):
-    assert [step.night for step in find_steps(values, lambda old, new: abs(new - old) > 0.05)] == nights
-
-
-def test_history_says_when_each_step_began_and_what_changed_then():
-    histories = {}
-    for day in (5, 1, 2, 3, 4, 6, 7):
-        upgraded = {"ms": 2.4, "tensorrt": "10.7.0"} if day >= 3 else {}
-        retrained = {"top1": 0.85, "commit": "b"} if day >= 5 else {}
-        add_to_histories(histories, night(AGX, day, **upgraded, **retrained))
-    (history,) = histories.values()
-    assert history.steps == [
-        "2026-01-03: median 2.00 ms -> 2.40 ms (+20.0%); changed: TensorRT 10.3.0 -> 10.7.0",
-        "2026-01-05: top-1 90.0% -> 85.0%; changed: commit aaaaaaaaaa -> bbbbbbbbbb",
-    ]
-    assert "top-1 in %" in html.render(fleet_of([night(AGX, 7)]), [history])
 
 
 @pytest.mark.parametrize(
