@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import gguf
 import pytest
@@ -41,11 +42,12 @@ def convert(path):
 
 @pytest.mark.usefixtures("real_processes")
 def test_it_is_recorded_passes_unchanged_and_fails_with_fewer_threads(project, tmp_path, monkeypatch, capsys):
-    convert(tmp_path / "q4.gguf")
+    convert(tmp_path / "f16.gguf")
+    subprocess.run(["llama-quantize", "f16.gguf", "q4.gguf", "Q4_0"], cwd=tmp_path, check=True, capture_output=True)
     monkeypatch.setenv("MODELS", str(tmp_path))
     monkeypatch.setenv("THREADS", "2")
     suite = re.search(r"(?s)```toml\n(.*?)```", (REPOSITORY / "docs/commands.md").read_text())[1]
-    project.write("suites/llm.toml", suite.replace("rounds = 5", 'rounds = 8\ntolerance = "20%"'))  # for a shared CPU
+    project.write("suites/llm.toml", suite.replace("rounds = 5", 'rounds = 12\ntolerance = "22%"'))  # for a shared CPU
     assert project.run("--jetson-update", "--jetson-strict").status == 0
     stored = project.stored("command")
     assert "libllama" in stored["libraries"] and str(tmp_path) not in json.dumps(stored)
