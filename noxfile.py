@@ -155,6 +155,15 @@ def aarch64(session):
 
 
 @nox.session
+def browser(session):
+    """The HTML report in the system's Chromium, or else in Playwright's own."""
+    session.install("-e", ".[test]", "playwright")
+    if not shutil.which("chromium"):
+        session.run("playwright", "install", "chromium")
+    session.run("pytest", "tests/browser/test_report.py", *session.posargs)
+
+
+@nox.session
 def first_day(session):
     """The self-test and the examples on each simulated JetPack, and a model of over 2 GiB."""
     session.install("-e", ".[test]")

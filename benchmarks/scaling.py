@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -87,6 +88,27 @@ def report_memory(folder):
     return many / few
 
 
+def report_time(folder):
+    """For 3,000 runs of one suite each, as a CI matrix writes them, over that for 300."""
+    files = {path.relative_to(folder / "night"): path.read_text() for path in (folder / "night").rglob("*.json")}
+    for number in range(3000):
+        for name, text in files.items():
+            path = folder / f"single/{number}" / str(name).replace("/net/", f"/s{number}/")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(re.sub(r'"net\b', f'"s{number}', text))
+    runs = [f"single/{number}" for number in range(3000)]
+    few, many = (measured(folder, "-m", "pytest_jetson", "report", *runs[:count])[0] for count in (300, 3000))
+    return many / few
+
+
+def chatter(folder, megabytes):
+    """The peak MB of pytest and its children, while a command prints that much."""
+    script = f"yes fps 30 and some more words | head -c {megabytes}000000"
+    figure = "[figures.fps]\npattern = 'fps (\\d+)'\nmin = 1\n"
+    (folder / "app.jetson.toml").write_text(f'[command]\nrun = ["sh", "-c", "{script}"]\n{figure}')
+    return measured(folder, "-m", "pytest", "app.jetson.toml::run", "--device=cpu")[1]
+
+
 def soak(folder, seconds):
     """The peak MB of pytest and of its worker, and the kB of the record. One member runs flat out."""
     measured(folder, "-c", MAKE_DATA.replace("3, 128, 128", "10"), "16")
@@ -116,6 +138,12 @@ def main(folder):
         ("times the memory for 5,000 samples as for 500", many_mb / few_mb, 1.2),
         ("times as long for 5,000 samples as for 500", many_s / few_s, 12),
         ("kB of JSON in a baseline of 50,000 samples", baseline_kb(folder), 200),
+        ("times as long for a report on 3,000 runs of one suite each as on 300", report_time(folder), 12),
+        (
+            "times the memory for a command that prints 400 MB as for 40",
+            chatter(folder, 400) / chatter(folder, 40),
+            1.1,
+        ),
         ("times the memory for a report on 365 runs as on 36", report_memory(folder), 2),
         ("times pytest's memory for a soak of 120 s as for 12 s", long[0] / short[0], 1.1),
         ("times the worker's memory for it", long[1] / short[1], 1.1),

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .checks.gate import judge_latency
     from .metrics.score import Score
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = ["Score", "judge_latency"]
 
 

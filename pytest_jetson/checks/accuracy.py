@@ -12,6 +12,7 @@ from ..suite import schema
 from .elements import judge_elements, judge_finiteness, judge_response
 from .ids import agreement, is_judged_as_ids, judge_ids
 from .labels import judge_agreement, judge_labels
+from .limits import accuracy_limits
 from .scores import add_drops, judge_scores
 from .tasks import judge_custom, judge_detections, judge_masks, matched
 from .verdict import Verdict, counted, short, worst_of
@@ -111,6 +112,7 @@ def judge_accuracy(accuracy: Accuracy, spec: schema.Accuracy, precision: str) ->
     verdict = worst_of(verdicts)
     verdict.headline = verdict.headline or f"within its limits on {counted(accuracy.samples, 'sample')}"
     verdict.figure = _figure(accuracy, spec)
+    verdict.limits = accuracy_limits(accuracy, spec, precision)
     verdict.figures = accuracy.figures()
     verdict.advice = list(_advice(accuracy, spec))
     add_drops(verdict, accuracy, spec)

@@ -8,6 +8,7 @@ from ..records.measurement import Measurement
 from ..records.run import Outcome
 from ..suite.keys import Affects, Bound, Setting, Stage, settings_in
 from ..suite.schema import Budget
+from .limits import limits_in
 from .verdict import Verdict, worst_of
 
 _ANYTHING = ~Affects(0)
@@ -71,4 +72,5 @@ def judge_budget(measurement: Measurement, budget: Budget) -> Verdict:
     verdict = worst_of(verdicts)
     verdict.headline = verdict.headline or "within its budget"
     verdict.details += held
+    verdict.limits = limits_in(budget)
     return verdict

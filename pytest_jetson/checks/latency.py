@@ -137,6 +137,8 @@ def judge_comparison(comparison: Comparison, other: str = "", remark: str = "") 
     verdict.details = _all_figures(comparison, remark)
     verdict.details += explain_slowdown(comparison) if comparison.is_slower else explain(old, new)
     verdict.figure = compute.now
+    gates = filter(None, (compute, comparison.tail))
+    verdict.limits = [f"{_key(each)[-1]} {percent(each.tolerance)} from {each.then}" for each in gates]
     if compute.basis is Basis.HELD:
         verdict.figure += " GPU time"
     if not comparison.obstacles:

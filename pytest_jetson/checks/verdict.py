@@ -23,6 +23,7 @@ class Verdict:
     figure: str = ""  # a few words for the closing table
     advice: list[str] = field(default_factory=list)  # shown in the summary even when the test passes
     reason: Reason | None = None
+    limits: list[str] = field(default_factory=list)  # that it was held to
     sample: int | None = None  # of an accuracy failure: the one to look into
     figures: dict[str, float] = field(default_factory=dict)  # for JUnit and the reports
     scores: dict[str, Traits] = field(default_factory=dict)  # those of the figures that tables show

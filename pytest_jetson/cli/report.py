@@ -67,6 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
             loaded.pictures = pictures_of(store, loaded.run, [pair.key for pair in loaded.pairs])
         fleet.add(loaded)
     timelines = [histories[key].timeline() for key in sorted(histories, key=str)]
+    timelines = [each for each in timelines if len(each.nights) > 1]
     for path in paths:
         write_report(path, fleet, timelines)
         print(f"report: {shown(path)}")

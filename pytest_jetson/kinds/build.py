@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from ..checks.build import judge_build
 from ..checks.explain import engine_notes
+from ..checks.limits import limits_in
 from ..checks.verdict import Verdict, counted, worst_of
 from ..measure.source import Source
 from ..records.identity import of_stage
@@ -72,6 +73,7 @@ def judge(subject: Subject) -> Verdict:
         verdict = _of_a_pipeline(source, measurement, baseline)
     else:
         verdict = _of_an_engine(source, measurement, baseline.build if baseline else None)
+    verdict.limits = limits_in(source.settings.build)
     verdict.figures = measurement.build.figures() if measurement.build else {}
     if verdict.failed:
         verdict.details += subject.reproduce()

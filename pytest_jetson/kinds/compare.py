@@ -6,6 +6,7 @@ import functools
 from dataclasses import replace
 from typing import Iterator
 
+from ..checks.limits import limits_in
 from ..checks.relations import judge_compare
 from ..checks.verdict import Verdict
 from ..records.run import Outcome
@@ -26,7 +27,7 @@ def _judge(suite: Suite, index: int, variant: Variant, twin: Variant, subjects: 
     if obstacle:
         return obstacle
     verdict = judge_compare(spec, variant, ours.timed_for_a_limit(), twin, theirs.timed_for_a_limit())
-    return replace(verdict, key=("compare", index, *verdict.key))
+    return replace(verdict, key=("compare", index, *verdict.key), limits=limits_in(spec))
 
 
 def cases(suite: Suite, module: str, find: FindSuite) -> Iterator[Case]:

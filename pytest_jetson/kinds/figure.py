@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..checks.comparison import Comparison, compare_figure
+from ..checks.limits import limits_in
 from ..checks.program import first_absence, judge_limits
 from ..checks.verdict import Verdict
 from ..kind_table import check_name
@@ -86,6 +87,7 @@ def judge(subject: Subject, name: str) -> Verdict:
     quantity = subject.source.quantities[name]
     verdict = spoilt_by(subject, measurement) or _judged(subject, measurement, quantity)
     level = measurement.level(quantity)
+    verdict.limits += limits_in(subject.source.settings.figures[name])
     if level is not None and verdict.reason is not Reason.BROKEN:
         verdict.figures = {name: level, **verdict.figures}
     return verdict

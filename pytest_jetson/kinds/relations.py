@@ -6,6 +6,7 @@ import functools
 from dataclasses import replace
 from typing import Callable, Sequence
 
+from ..checks.limits import limits_in
 from ..checks.verdict import Verdict
 from ..devices import covers
 from ..errors import Key
@@ -69,7 +70,7 @@ def group_case(
             kind = LiveGroup
         group = kind(suite, group_name(spec), [subject.source for subject in each], [m.label for m in members])
         verdict = each[0].attempt(lambda: judge(group), spoils=False)
-        return replace(verdict, key=(*key, *verdict.key))
+        return replace(verdict, key=(*key, *verdict.key), limits=limits_in(spec))
 
     own = list(dict.fromkeys(member.variant for member in members if not member.is_guest))
     return Case(slug(spec), run, own, guests=[member for member in members if member.is_guest])

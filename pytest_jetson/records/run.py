@@ -76,6 +76,7 @@ class Result:
     board: Optional[str] = None  # "module/mode", in a run of several
     engines: Dict[str, str] = field(default_factory=dict)  # that took part, with their checksums, or "" if unknown
     scores: Dict[str, Traits] = field(default_factory=dict)  # those of `figures` that tables show, the main one first
+    limits: List[str] = field(default_factory=list)  # that it was held to
 
     def __post_init__(self) -> None:
         """Releases up to 0.3 stored the figures alone, with a margin for each score that had a limit."""

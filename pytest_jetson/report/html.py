@@ -206,11 +206,15 @@ def _template() -> jinja2.Template:
 
 
 def render(fleet: Fleet, histories: Sequence[Timeline]) -> str:
-    suites = [
-        _suite(name, results, part, title(name))
-        for part, title in fleet.titled()
-        for name, results in tables.by_suite(part.run.results).items()
-    ]
+    suites: list[dict[str, Any]] = []
+    anchors = set()
+    for part, title in fleet.titled():
+        for name, results in tables.by_suite(part.run.results).items():
+            suite = _suite(name, results, part, title(name))
+            if suite["anchor"] in anchors:
+                suite.update(name=f"{title(name)}: the tests that last ran earlier", anchor=None)
+            anchors.add(suite["anchor"])
+            suites.append(suite)
     return _template().render(
         conclusion=conclusion(fleet.whole),
         has_failed=has_failed(fleet.whole),
@@ -225,6 +229,5 @@ def render(fleet: Fleet, histories: Sequence[Timeline]) -> str:
         histories=histories,
         signs=_SIGNS,
         word=tables.word,
-        grounds=tables.grounds,
         charts=charts,
     )

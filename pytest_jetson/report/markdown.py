@@ -43,6 +43,11 @@ def _suite(name: str, results: Sequence[Result], pairs: Sequence[Pair]) -> list[
     text += _table(side_by_side(results, pairs))
     for table, legend in score_tables(results):
         text += [*_table(table), *(f"- {_text(line)}" for line in legend), ""]
+    held: dict[str, list[str]] = {}
+    for result in results:
+        if result.limits and result.outcome is Outcome.PASSED:
+            held.setdefault(", ".join(result.limits), []).append(result.name)
+    text += ["- " + _text(f"within {limits} [{tables.whom(names)}]") for limits, names in held.items()]
     return [*text, *(f"- {_text(line)}" for line in tables.remarks(results)), ""]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from typing import Iterable, List, Sequence
 
@@ -10,8 +9,6 @@ from ..kind_table import COMMAND, PER_VARIANT
 from ..records.run import Origin, Outcome, Result, Run
 
 Table = List[List[str]]
-_LIMIT = re.compile(r"\b(limit|tolerance|budget|min|max|at least|at most)\b.{0,5}\d")
-_MOST_GROUNDS = 4
 WORDS = {
     Outcome.PASSED: "ok",
     Outcome.FAILED: "FAILED",
@@ -52,13 +49,6 @@ def word(result: Result) -> str:
 
 def cell(result: Result | None) -> str:
     return f"{word(result)} {result.figure}".strip() if result else ""
-
-
-def grounds(result: Result) -> list[str]:
-    """What a pass was checked against: its message, as far as that names a limit."""
-    if result.outcome is not Outcome.PASSED:
-        return []
-    return [" ".join(line.split()) for line in result.message.splitlines() if _LIMIT.search(line)][:_MOST_GROUNDS]
 
 
 def grid(results: Sequence[Result]) -> tuple[list[str], dict[str, dict[str, Result]], list[Result]]:
@@ -119,8 +109,8 @@ def remarks(results: Sequence[Result]) -> list[str]:
             texts.insert(0, f"skipped: {first_line}")
         for text in texts:
             found.setdefault(text, []).append(result.name)
-    return [f"{text} [{_whom(tests)}]" for text, tests in found.items()]
+    return [f"{text} [{whom(tests)}]" for text, tests in found.items()]
 
 
-def _whom(tests: list[str]) -> str:
+def whom(tests: list[str]) -> str:
     return tests[0] if len(tests) == 1 else f"{len(tests)} tests"

@@ -200,6 +200,7 @@ class SuiteItem(pytest.Function):
         result.verdict = verdict.outcome
         result.reason = verdict.reason
         result.figure = verdict.figure
+        result.limits = verdict.limits
         result.new_model = verdict.new_model
         result.changes = list(map(printable, verdict.changes))
         result.advice = list(map(printable, verdict.advice))
