@@ -120,6 +120,34 @@ def test_a_program_that_never_ends_is_stopped_and_loses_nothing_that_c_buffers(p
     assert project.run("--jetson-update", "--jetson-strict").status == 0
 
 
+def test_a_stopped_program_may_clean_up_and_its_cut_line_is_no_sample(project, command):
+    script = "trap 'sleep 0.2 && echo DONE >&2; exit' TERM\necho fps 30; printf 'fps 3'\nsleep 600 & wait"
+    command(script, "seconds = 2\nexpect = 'DONE'", "[figures.fps]\npattern = 'fps (\\d+)'\nmin = 29\n")
+    assert project.run("--jetson-strict").status == 0
+
+
+def test_a_program_that_never_ended_must_not_end_or_stall(project, command):
+    command("yes fps 30 | head -100; sleep 600", "seconds = 2")
+    assert project.run("--jetson-update").status == 0
+    project.edit("-100", "-1", "suites/app.sh")
+    assert project.run().says("run", "the program stalls: it gave 1 sample of fps")
+    project.edit("-1; sleep 600", "-100", "suites/app.sh")
+    assert project.run().says("run", "while its baseline ran until it was stopped", "to accept")
+
+
+def test_an_error_value_below_zero_is_no_gain(project, command, monkeypatch):
+    command(tables="[figures.fps]\npattern = 'fps (\\S+)'\nbetter = 'lower'\n")
+    project.run("--jetson-update")
+    monkeypatch.setenv("FPS", "-1")
+    assert project.run().only("failed") == [FPS]
+
+
+def test_a_programs_name_may_be_in_any_script(project, command):
+    project.write("suites/éééééééééé", "#!/bin/sh\nsleep 0.3").chmod(0o755)
+    command(run='["./éééééééééé"]', tables="")
+    assert project.run("--jetson-strict").status == 0
+
+
 def test_a_program_that_is_absent_or_a_variable_that_is_unset_is_named(project, command):
     command(run='["no-such-program"]')
     assert project.run().says("run", "app.toml:2", "does not start: No such file")
@@ -128,11 +156,14 @@ def test_a_program_that_is_absent_or_a_variable_that_is_unset_is_named(project, 
 
 
 def test_arguments_stay_text_and_values_of_variables_are_stored_nowhere(project, command, monkeypatch):
-    monkeypatch.setenv("TOKEN", "s3cret value")
+    monkeypatch.setenv("TOKEN", 's3cret "value"')
     words = ["$(touch pwned)", " a b ", "", "*", "$${x}", "${TOKEN}/m"]
-    command('printf "[%s]" "$@" | tee seen; exit 1', run=json.dumps(["sh", "app.sh", *words]))
+    command(
+        'printf "[%s]" "$@" | tee seen; echo "$6" | sed \'s/"/\\\\"/g\'; exit 1',
+        run=json.dumps(["sh", "app.sh", *words]),
+    )
     project.run("--jetson-out=run", "--jetson-report=run/r.html", "--junitxml=run/j.xml")
-    assert (project.root / "suites/seen").read_text() == "[$(touch pwned)][ a b ][][*][${x}][s3cret value/m]"
+    assert (project.root / "suites/seen").read_text() == '[$(touch pwned)][ a b ][][*][${x}][s3cret "value"/m]'
     assert "[${TOKEN}/m]" in (project.root / "run/logs/app.command.log").read_text()
     assert not [path for path in project.root.glob("run/**/*.*") if path.is_file() and "s3cret" in path.read_text()]
 

@@ -15,7 +15,7 @@ _OPT_OUT = "write gpu = false if it is not meant to show"
 _SLIGHT = 0.01  # of a run's time. Starting CUDA can take that much, without any work after it
 _CLEAR_PEAK = 0.5  # above what something else takes: a desktop's peaks stay below it
 _COLLAPSE = 10  # times less than the baseline's, in load and in busy seconds alike
-_LEAST_BUSY_S = 0.5  # in the baseline, for its fall to mean anything
+_LEAST_BUSY_S = 0.2  # less work may show in one run and not in the next
 
 
 def _stands_out(one: Round) -> bool:
@@ -44,11 +44,11 @@ def _without_evidence(one: Round) -> Verdict:
     return Verdict(Outcome.UNCHECKED, f"whether it used the GPU cannot be told: {why}; {_OPT_OUT}", KEY)
 
 
-def _busy_s(measurement: Measurement) -> float:
-    """Beyond what something else took."""
+def _busy_s(measurement: Measurement) -> list[float]:
+    """Of each run, beyond what something else took."""
     rounds = measurement.timing.rounds if measurement.timing else []
     runs = [(one.program, one.idle_load or 0) for one in rounds if one.program]
-    return median((run.gpu_s or 0) - idle * run.seconds for run, idle in runs)
+    return [(run.gpu_s or 0) - idle * run.seconds for run, idle in runs]
 
 
 def _against(baseline: Measurement, measurement: Measurement) -> Verdict | None:
@@ -57,10 +57,11 @@ def _against(baseline: Measurement, measurement: Measurement) -> Verdict | None:
         return Verdict(Outcome.FAILED, "it no longer uses DLA, as its baseline did", KEY, reason=Reason.DRIFT)
     then = mean_load(baseline)
     now = mean_load(measurement)
-    if then is None or now is None or _busy_s(baseline) < _LEAST_BUSY_S:
+    busy_then = median(_busy_s(baseline))
+    if then is None or now is None or busy_then < _LEAST_BUSY_S:
         return None
     now = max(now - (measurement.typical("idle_load") or 0), 0)
-    if now * _COLLAPSE < then and _busy_s(measurement) * _COLLAPSE < _busy_s(baseline):
+    if now * _COLLAPSE < then and median(_busy_s(measurement)) * _COLLAPSE < busy_then:
         headline = f"it hardly uses the GPU any more: the load is {now:.1%}, and was {then:.1%} in its baseline"
         return Verdict(Outcome.FAILED, headline, KEY, figure="on the CPU", reason=Reason.DRIFT)
     return None
@@ -70,8 +71,8 @@ def judge_gpu_use(measurement: Measurement, baseline: Measurement | None) -> Ver
     rounds = [one for one in measurement.timing.rounds if one.program] if measurement.timing else []
     unproven = [one for one in rounds if one.program and not (one.program.woke_dla or _stands_out(one))]
     verdicts = [_without_evidence(one) for one in unproven]
-    if len(unproven) < len(rounds):  # light work shows in some runs, and not in others
-        verdicts = [verdict for verdict in verdicts if verdict.failed and _busy_s(measurement) >= _LEAST_BUSY_S]
+    if len(unproven) < len(rounds) and max(_busy_s(measurement)) < _LEAST_BUSY_S:
+        verdicts = []
     fall = _against(baseline, measurement) if baseline and baseline.executions else None
     verdict = worst_of([*sorted(verdicts, key=lambda each: not each.failed)[:1], *filter(None, [fall])])
     if verdict.outcome is not Outcome.PASSED:

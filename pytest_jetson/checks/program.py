@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import signal
+from statistics import median
 
 from ..records.interference import interference
 from ..records.measurement import Execution, Measurement, Quantity
-from ..records.run import Outcome
+from ..records.run import Outcome, Reason
 from ..suite.command_schema import Figure
-from .verdict import Details, Verdict, amount, short
+from .verdict import Details, Verdict, amount, counted, short
 
 _LAST_LINES = 12
+_STALL = 3  # times fewer samples than the baseline's
+_LEAST_SAMPLES = 8
 
 
 def end_of_output(run: Execution) -> Details:
@@ -47,6 +50,29 @@ def first_breakage(measurement: Measurement) -> Verdict | None:
             what, key = _breakage(run)
             headline = f"the program{_in_round(number)} {what}"
             return Verdict(Outcome.FAILED, headline, ("command", key), end_of_output(run))
+    return None
+
+
+def _rate(measurement: Measurement, name: str) -> float:
+    """Samples of a figure in a second."""
+    return median(run.counts.get(name, 0) / run.seconds for run in measurement.executions)
+
+
+def stall(baseline: Measurement, measurement: Measurement) -> Verdict | None:
+    """A program that never ends has no status to tell that it did its work, and its few figures may look well."""
+    if not baseline.executions or any(run.status is not None for run in baseline.executions):
+        return None
+    key = ("command", "seconds")
+    for run in (run for run in measurement.executions if run.status is not None):
+        headline = f"the program ended after {run.seconds:.3g} s, while its baseline ran until it was stopped"
+        return Verdict(Outcome.FAILED, headline, key, end_of_output(run), reason=Reason.DRIFT)
+    for name, count in measurement.executions[0].counts.items():
+        expected = _rate(baseline, name) * measurement.executions[0].seconds
+        if expected >= _LEAST_SAMPLES and _rate(measurement, name) * _STALL < _rate(baseline, name):
+            headline = (
+                f"the program stalls: it gave {counted(count, 'sample')} of {name}, and its baseline {expected:.0f}"
+            )
+            return Verdict(Outcome.FAILED, headline, key, reason=Reason.DRIFT)
     return None
 
 

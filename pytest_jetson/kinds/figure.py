@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..checks.comparison import Comparison, compare_figure
 from ..checks.limits import limits_in
 from ..checks.program import first_absence, judge_limits
-from ..checks.verdict import Verdict
+from ..checks.verdict import Verdict, amount
 from ..kind_table import check_name
 from ..measure.source import Plan
 from ..records.measurement import Measurement, Quantity
@@ -46,11 +46,19 @@ def _settled(subject: Subject) -> Measurement:
     return measurement
 
 
+def _lowest(measurement: Measurement, quantity: Quantity) -> float:
+    return min(map(min, measurement.series(quantity)), default=0)
+
+
 def _against_baseline(subject: Subject, measurement: Measurement, quantity: Quantity) -> Verdict:
     if not subject.context.has_own_baselines:
         return Verdict(Outcome.SKIPPED, "hardware only: a baseline cannot be worse than itself")
-    sides = filter(None, (subject.baseline, measurement))
-    if min(value for side in sides for samples in side.series(quantity) for value in samples) < 0:
+    baseline = subject.baseline_to_keep(check_name("figure", quantity.name))
+    lowest = _lowest(measurement, quantity)
+    if lowest < 0 and baseline and baseline.series(quantity) and _lowest(baseline, quantity) >= 0:
+        headline = f"it was {amount(quantity, lowest)}, while its baseline is never below zero"
+        return Verdict(Outcome.FAILED, headline, ("figures", quantity.name), circumstances(subject, measurement))
+    if lowest < 0 or (baseline and _lowest(baseline, quantity) < 0):
         mend = "remove better and tolerance, and write min or max"
         return Verdict(Outcome.UNCHECKED, f"a tolerance is for figures from 0 on; {mend}", ("figures", quantity.name))
     if subject.accepts(check_name("figure", quantity.name)):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ..checks.explain import explain
 from ..checks.gpu_use import KEY, judge_gpu_use
 from ..checks.outcome import standing
-from ..checks.program import first_breakage
+from ..checks.program import first_breakage, stall
 from ..checks.usage import mean_load, usage_details
 from ..checks.verdict import Details, Verdict
 from ..measure.source import Plan
@@ -33,9 +33,19 @@ def _of_the_gpu(subject: Subject, measurement: Measurement) -> Verdict:
     return judge_gpu_use(measurement, subject.baseline_to_keep("run"))
 
 
+def _is_stopped(subject: Subject) -> bool:
+    command = subject.source.settings.command
+    return bool(command and command.seconds)
+
+
+def _of_its_length(subject: Subject, measurement: Measurement) -> Verdict | None:
+    baseline = subject.baseline_to_keep("run")
+    return stall(baseline, measurement) if baseline and _is_stopped(subject) else None
+
+
 def _judged(subject: Subject, measurement: Measurement) -> Verdict:
     """Of every round so far. After a failure, no other test of the command has anything to judge."""
-    verdict = first_breakage(measurement) or _of_the_gpu(subject, measurement)
+    verdict = first_breakage(measurement) or _of_its_length(subject, measurement) or _of_the_gpu(subject, measurement)
     if verdict.failed:
         verdict.details += circumstances(subject, measurement)
         subject.ended = f"it failed in an earlier test: {verdict.headline[:120]}"
@@ -59,6 +69,10 @@ def judge(subject: Subject) -> Verdict:
     if verdict.outcome is Outcome.PASSED:
         verdict.headline = "the program ran until it was stopped" if first.status is None else "the program ended well"
         verdict.details += usage_details(None, measurement)
+        if first.status is not None and _is_stopped(subject):
+            verdict.advice.append(
+                f"the program ended by itself after {first.seconds:.3g} s, before its seconds were over"
+            )
         verdict.figure = ", ".join(filter(None, [f"{first.seconds:.3g} s", verdict.figure]))
     known = {"seconds": first.seconds, "gpu_load": mean_load(measurement)}
     verdict.figures = {name: value for name, value in known.items() if value is not None}

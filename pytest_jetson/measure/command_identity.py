@@ -39,6 +39,7 @@ def command_identity(suite: Suite, settings: Settings) -> Identity:
     options = {"run": shlex.join(map(_without_folders, command.run))}
     if command.seconds:
         options["seconds"] = f"{command.seconds:g}"
-    tables = {"command": replace(command, seconds=None), "figures": settings.figures}
-    declared = {dotted(each.key): digest(each.value)[:12] for each in settings_in(tables, EVERYTHING)}
+    options.update({f"figures.{name}": each.json or each.pattern or "" for name, each in settings.figures.items()})
+    keys = settings_in(replace(command, seconds=None), EVERYTHING, ("command",))
+    declared = {dotted(each.key): digest(each.value)[:12] for each in keys}
     return Identity({"program": os.path.basename(command.run[0]), **checksums}, options, declared)

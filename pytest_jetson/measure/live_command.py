@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import time
 
@@ -45,7 +46,8 @@ class LiveCommand(LiveSource):
             value = os.environ.get(name, "")
             for line in value.splitlines():
                 if len(line) >= _SHORTEST_HIDDEN:
-                    hidden[line] = name
+                    escaped = json.dumps(line, ensure_ascii=False), json.dumps(line), repr(line)
+                    hidden.update(dict.fromkeys([line, *(form[1:-1] for form in escaped)], name))
             return value
 
         arguments = [expanded_argument(word, ("command", "run"), value_of) for word in command.run]
@@ -91,7 +93,8 @@ class LiveCommand(LiveSource):
         assert run is not None
         scrub = self.context.scrub
         has_fallen_back = self.must_use_the_gpu and run.peak_gpu_load == 0 and not (run.held_gpu or run.woke_dla)
-        run.tail = scrub(run.tail) if run.is_broken or run.missing or has_fallen_back else ""
+        has_ended_early = request.seconds and run.status is not None
+        run.tail = scrub(run.tail) if run.is_broken or run.missing or has_fallen_back or has_ended_early else ""
         run.forbidden = {pattern: scrub(line) for pattern, line in run.forbidden.items()}
         return timed
 

@@ -45,18 +45,19 @@ def _reaped() -> dict[int, int]:
     return ended
 
 
+def _signal_all(number: int) -> None:
+    for process in descendants(os.getpid()):
+        with contextlib.suppress(OSError):
+            os.kill(process, number)
+
+
 def _end_all() -> int:
     """Returns how many are left, such as those that sudo started."""
+    _signal_all(signal.SIGTERM)  # once, since they may start others to clean up
     began = time.monotonic()
-    asked = set()
     while (left := descendants(os.getpid())) and time.monotonic() < began + 2 * GRACE_S:
-        for process in left:
-            with contextlib.suppress(OSError):
-                if time.monotonic() > began + GRACE_S:
-                    os.kill(process, signal.SIGKILL)
-                elif process not in asked:
-                    os.kill(process, signal.SIGTERM)
-            asked.add(process)
+        if time.monotonic() > began + GRACE_S:
+            _signal_all(signal.SIGKILL)
         time.sleep(_INTERVAL_S)
         _reaped()
     return len(left)

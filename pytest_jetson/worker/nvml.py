@@ -3,33 +3,40 @@
 from __future__ import annotations
 
 import ctypes
-from typing import Any
+from typing import Any, Iterator
+
+_NAME_BYTES = 96
 
 
 class Nvml:
-    """Of the first GPU. What it cannot tell is None."""
+    """Of all the machine's GPUs together. What it cannot tell is None."""
 
     def __init__(self) -> None:
-        self._device = ctypes.c_void_p()
+        self._devices: list[ctypes.c_void_p] = []
         try:
             self._library = ctypes.CDLL("libnvidia-ml.so.1")
         except OSError:
             return
-        if not self._library.nvmlInit_v2():
-            self._library.nvmlDeviceGetHandleByIndex_v2(0, ctypes.byref(self._device))
+        self._library.nvmlInit_v2()
+        device = ctypes.c_void_p()
+        while not self._library.nvmlDeviceGetHandleByIndex_v2(len(self._devices), ctypes.byref(device)):
+            self._devices.append(ctypes.c_void_p(device.value))
 
-    def _fill(self, function: str, *arguments: Any) -> bool:
-        return bool(self._device) and not getattr(self._library, f"nvmlDeviceGet{function}")(self._device, *arguments)
+    def _each(self, function: str, answer: Any, *more: int) -> Iterator[Any]:
+        for device in self._devices:
+            if not getattr(self._library, f"nvmlDeviceGet{function}")(device, answer, *more):
+                yield answer
 
     def name(self) -> str | None:
-        text = ctypes.create_string_buffer(96)
-        return text.value.decode(errors="replace") if self._fill("Name", text, len(text)) else None
+        """Of the first."""
+        names = self._each("Name", ctypes.create_string_buffer(_NAME_BYTES), _NAME_BYTES)
+        return next((str(name.value.decode(errors="replace")) for name in names), None)
 
     def load(self) -> float | None:
-        """The share of its last period, of up to a second, in which a kernel ran."""
-        kernels_and_memory = (ctypes.c_uint * 2)()
-        return kernels_and_memory[0] / 100 if self._fill("UtilizationRates", kernels_and_memory) else None
+        """The share of its last period, of up to a second, in which the busiest ran a kernel."""
+        loads = [int(kernels) for kernels, _ in self._each("UtilizationRates", (ctypes.c_uint * 2)())]
+        return max(loads) / 100 if loads else None
 
     def used_bytes(self) -> int | None:
-        total_free_used = (ctypes.c_ulonglong * 3)()
-        return total_free_used[2] if self._fill("MemoryInfo", total_free_used) else None
+        sizes = [int(used) for _, _, used in self._each("MemoryInfo", (ctypes.c_ulonglong * 3)())]
+        return sum(sizes) if sizes else None

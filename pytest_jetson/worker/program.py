@@ -78,7 +78,7 @@ def _kept(request: RunProgram, folder: str, lock: int, output: Output, watch: Wa
     process.stdin.close()
     process.wait()
     for descriptor in (stdout, stderr):
-        output.add(b"", is_stdout=descriptor == stdout)
+        output.add(b"", is_stdout=descriptor == stdout, is_cut=told.get("status") is None)
         os.close(descriptor)
     os.close(report)
     return dict(told)

@@ -15,8 +15,9 @@ LOG_MB = 32
 JSON_MB = 16
 BLOCK = 1 << 20  # characters that a pattern sees at once, in whole lines
 _MOST_SAMPLES = 20_000
+_ENDLESS = 1e100  # such as DBL_MAX for a minimum of nothing
 _TAIL = 4000
-_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_COLOURS = re.compile(r"\x1b(\[[0-9;?]*[A-Za-z]|\([A-Z0-9])|\x0f")
 # Among other lines: JSON on a line of its own, or indented between two lines that hold its outer brackets.
 _DOCUMENT = re.compile(r"(?m)^[\[{].*[\]}][ \t]*$|^[\[{].*\n(?:(?:[ \t].*)?\n)*[\]}]")
 
@@ -27,7 +28,7 @@ class _Samples:
     def __init__(self) -> None:
         self.kept: list[float] = []
         self.flaw: str | None = None
-        self._count = 0
+        self.count = 0
         self._stride = 1
 
     def add(self, found: Any) -> None:
@@ -35,12 +36,12 @@ class _Samples:
         if not isinstance(found, bool):
             with contextlib.suppress(TypeError, ValueError, OverflowError):
                 number = float(found)
-        if not math.isfinite(number):
+        if not abs(number) < _ENDLESS:
             self.flaw = self.flaw or f"found {found!r}, which is no finite number"
             return
-        if self._count % self._stride == 0:
+        if self.count % self._stride == 0:
             self.kept.append(number)
-        self._count += 1
+        self.count += 1
         if len(self.kept) == _MOST_SAMPLES:
             del self.kept[1::2]
             self._stride *= 2
@@ -94,8 +95,8 @@ class Output:
         any_value = "|".join(map(re.escape, sorted(values, key=len, reverse=True)))
         return re.sub(any_value, lambda found: f"${{{values[found[0]]}}}", text)
 
-    def add(self, piece: bytes, is_stdout: bool) -> None:
-        """An empty piece is the stream's end."""
+    def add(self, piece: bytes, is_stdout: bool, is_cut: bool = False) -> None:
+        """An empty piece is the stream's end. If we have cut that short, its last line may hold half a number."""
         stream = self._streams[is_stdout]
         content = stream.unfinished + piece
         whole = content.rfind(b"\n") + 1
@@ -107,7 +108,7 @@ class Output:
         stream.block.append(text)
         stream.size += len(text)
         if stream.size > BLOCK or not piece:
-            self._search("".join(stream.block))
+            self._search("".join(stream.block), is_cut)
             stream.block.clear()
             stream.size = 0
         if is_stdout and self._wants_json:
@@ -123,13 +124,15 @@ class Output:
         if room > 0 and text:
             self._log(content[:room].decode(errors="ignore"))
 
-    def _search(self, block: str) -> None:
+    def _search(self, block: str, is_cut: bool) -> None:
         self._unmet = [pattern for pattern in self._unmet if not re.search(pattern, block, re.M)]
         for pattern in self._request.forbid:
             found = re.search(pattern, block, re.M)
             if found and pattern not in self._forbidden:
                 line = block[block.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0]
                 self._forbidden[pattern] = self._hidden(line)[:300]
+        if is_cut:
+            block = block[: block.rfind("\n") + 1]
         for name, search in self._request.figures.items():
             for number in re.findall(search.pattern, block, re.M) if search.pattern else ():
                 self._samples[name].add(number)
@@ -157,6 +160,7 @@ class Output:
                 execution.missing[name] = self._hidden(samples.flaw or self._why_missing(search, documents))[:300]
             else:
                 execution.figures[name] = at_even_ranks(samples.kept, KEPT_SAMPLES)
+                execution.counts[name] = samples.count
         execution.unmet = self._unmet
         execution.forbidden = self._forbidden
         execution.tail = self._tail

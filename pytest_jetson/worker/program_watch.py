@@ -101,7 +101,9 @@ class Watch:
             shared = max(shared, sizes.get("RssFile", 0) + sizes.get("RssShmem", 0))
             self.libraries |= mapped_by(process)
             with contextlib.suppress(OSError):
-                self._has_container |= Path(f"/proc/{process}/comm").read_text().strip() in _CONTAINER_CLIENTS
+                self._has_container |= (
+                    Path(f"/proc/{process}/comm").read_text(errors="replace").strip() in _CONTAINER_CLIENTS
+                )
             # A discrete GPU's files are opened just to count the GPUs, so there it takes memory to hold one.
             if self._available_before is not None and _has_the_gpu_open(process):
                 self.execution.held_gpu = True

@@ -50,6 +50,7 @@ class Execution:
     status: Optional[int] = None  # negative for a signal, and None if we stopped it
     timed_out: bool = False
     figures: Dict[str, List[float]] = field(default_factory=dict)  # the samples of each
+    counts: Dict[str, int] = field(default_factory=dict)  # how many there were
     missing: Dict[str, str] = field(default_factory=dict)  # the figures that it did not give, with the reason
     unmet: List[str] = field(default_factory=list)  # the patterns that were expected in vain
     forbidden: Dict[str, str] = field(default_factory=dict)  # those that matched, each with its line

@@ -85,6 +85,7 @@ INDENTED = json.dumps([{"ts": 1}, {"ts": 2.5, "all": [3, "4"], "no": None, "yes"
         (INDENTED, "1.yes", "found True"),
         (INDENTED, "1", "no finite number"),
         ('{"ts": [1, NaN]}', "ts", "found nan"),
+        ('{"ts": 1.7e308}', "ts", "no finite number"),
         (INDENTED[:-9], "0.ts", "printed no JSON"),
     ],
 )
@@ -95,7 +96,7 @@ def test_a_figure_in_json(text, path, expected):
 
 @given(st.lists(st.integers(0, 60)))
 def test_the_output_reads_alike_however_it_arrives(cuts):
-    text = "é fps 12.5\r\n\x1b[1mfps 7\x1b[0m\rkey s3cret\nbad\xff thing\nfps 9".encode()
+    text = "é fps 12.5\r\n\x1b[1mfps 7\x1b(B\x1b[m\rkey s3cret\nbad\xff thing\nfps 9".encode()
     edges = [0, *sorted(cuts), None]
     pieces = [text[start:end] for start, end in zip(edges, edges[1:])]
     more = {"expect": ["7\nkey"], "forbid": ["^key"], "hidden": {"s3cret": "KEY"}}
@@ -137,7 +138,8 @@ def loaded(mean, peak=None, seconds=10, **more):
         (ran(loaded(0.03, 0.2), idle=0.025), None, "unchecked"),
         (ran(loaded(0.3), idle=0.025), None, "passed"),
         (ran(loaded(0.0001, 0.01), loaded(0)), None, "passed"),
-        (ran(loaded(0.8), loaded(0)), None, "failed"),
+        (ran(loaded(0.8, seconds=1), loaded(0), loaded(0)), None, "failed"),
+        (ran(loaded(0.8), loaded(0, held_gpu=True)), None, "unchecked"),
         (ran(loaded(0.002, 0.1)), ran(loaded(0.8)), "failed"),
         (ran(loaded(0.03, 0.2), idle=0.025), ran(loaded(0.8)), "failed"),
         (ran(loaded(0.04, 0.9, seconds=200)), ran(loaded(0.8)), "passed"),  # a slow disk
