@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import Sequence
 
@@ -12,7 +13,7 @@ from . import tables
 from .failures import told
 from .fleet import Fleet
 from .grid import ENOUGH, Cell, Grid, grid_of, side_by_side
-from .history import Timeline, Track
+from .history import Night, Timeline, Track
 from .runs import Pair
 from .score_tables import score_tables
 
@@ -51,15 +52,21 @@ def _suite(name: str, results: Sequence[Result], pairs: Sequence[Pair]) -> list[
     return [*text, *(f"- {_text(line)}" for line in tables.remarks(results)), ""]
 
 
+def _against(baseline: float | None, night: Night, value: float | None) -> str:
+    if value is None:
+        return ""
+    if not night.is_comparable:
+        return "not comparable"
+    return change(value / baseline) if baseline else ""
+
+
 def _columns(track: Track, history: Timeline) -> list[list[str]]:
     """Each with its heading first."""
     factor, title = track.gauge.axis
     columns = [[title, *("" if value is None else f"{value * factor:.4g}" for value in track.values)]]
-    if track.baseline:
-        columns.append(["vs baseline"])
-        for night, value in zip(history.nights, track.values):
-            against = "" if value is None else change(value / track.baseline)
-            columns[-1].append(against if night.is_comparable or not against else "not comparable")
+    if track.baseline or not all(night.is_comparable for night in history.nights):
+        against = map(functools.partial(_against, track.baseline), history.nights, track.values)
+        columns.append(["vs baseline", *against])
     return columns
 
 

@@ -46,31 +46,35 @@ def _noise_and_slope(values: Sequence[float]) -> tuple[float, float]:
     return sizes[min(int(_NOISY * len(sizes)), len(sizes) - 3)], abs(median(moves))
 
 
+def _widest_stray(values: Sequence[float]) -> float:
+    """Of a night or two that left their neighbours' level, and came back."""
+    windows = (values[start : start + _BEFORE] for start in range(len(values) - _BEFORE + 1))
+    return max((abs(_move(median(window), window[_BEFORE // 2])) for window in windows), default=0)
+
+
 def find_steps(values: Sequence[float | None], counts: Differs, is_notable: Differs) -> list[Step]:
     """A night or two that stray and come back are no step, nor is a move within the series' own noise.
 
-    A step that `counts` may show in the last night alone. One that only `is_notable` must have lasted.
+    With fewer than three nights on one side of it, a step must be one that `counts`, and far beyond any stray.
     """
     known = _known(values)
-    noise, slope = _noise_and_slope([value for _, value in known])
+    series = [value for _, value in known]
+    noise, slope = _noise_and_slope(series)
     least = _CLEAR * noise + _AFTER * slope  # a level lags behind a slope by that many nights
+    least_at_an_end = max(least, _CLEAR * _widest_stray(series))
     steps = []
-    on_level: list[float] = []
-    widest_stray = 0.0
-    for position, (night, value) in enumerate(known):
-        level = median(on_level[-_BEFORE:] or [value])
-        following = [later for _, later in known[position : position + _AFTER]]
-        if len(following) < _AFTER:
-            differs, bar = counts, max(least, _CLEAR * widest_stray)
-        else:
-            differs, bar = is_notable if len(on_level) >= _AFTER else counts, least
+    on_level = series[:1]
+    for position, (night, value) in enumerate(known[1:], 1):
+        level = median(on_level[-_BEFORE:])
+        following = series[position : position + _AFTER]
+        differs, bar = is_notable, least
+        if min(position, len(following)) < _AFTER:
+            differs, bar = counts, least_at_an_end
         is_off = [differs(level, later) and abs(_move(level, later)) > bar for later in following]
         if all(is_off) and len({later > level for later in following}) == 1:
             steps.append(Step(night, level, median(following)))
             on_level = [value]
-            continue
-        widest_stray = max(widest_stray, abs(_move(level, value)))
-        if not is_off[0]:
+        elif not is_off[0]:
             on_level.append(value)
     return steps
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from boards import write
 
-from pytest_jetson.measure.live import _typical
+from pytest_jetson.measure.live import typical_start
 from pytest_jetson.worker import held, sensors, trt_backend
 from pytest_jetson.worker.readings import Startup
 
@@ -62,5 +62,5 @@ def test_a_containers_own_trtexec_comes_before_its_hosts(monkeypatch, tmp_path):
 
 def test_memory_goes_by_the_starts_that_saw_the_gpu():
     blind = Startup(3, 40, is_ram_a_floor=True)
-    assert _typical([blind, Startup(5, 300), blind]) == Startup(3, 300)
-    assert _typical([blind] * 3) == blind
+    assert typical_start([blind, Startup(5, 300), blind]) == Startup(3, 300)
+    assert typical_start([blind] * 3) == blind

@@ -187,7 +187,7 @@ def test_on_a_jetson_the_gpus_memory_is_the_change_in_the_systems(monkeypatch, b
 
     monkeypatch.setattr(memory.board, "is_jetson", lambda: True)
     reads("system", before, now)
-    reads("_own", {"RssAnon": 60}, {"RssAnon": 80, "VmRSS": 120, "VmHWM": 125})
+    reads("of_process", {"RssAnon": 60}, {"RssAnon": 80, "VmRSS": 120, "VmHWM": 125})
     gauge = memory.Gauge()
     gauge.watch_gpu(object())
     gauge.least_gpu_bytes = 10 << 20
@@ -196,7 +196,7 @@ def test_on_a_jetson_the_gpus_memory_is_the_change_in_the_systems(monkeypatch, b
 
 def test_a_jetsons_cpu_has_no_gpu_share_to_miss(monkeypatch):
     monkeypatch.setattr(memory.board, "is_jetson", lambda: True)
-    monkeypatch.setattr(memory, "_own", lambda: {"VmRSS": 120 << 20})
+    monkeypatch.setattr(memory, "of_process", lambda: {"VmRSS": 120 << 20})
     gauge = memory.Gauge()
     assert (gauge.read_mb(), gauge.is_blind) == (120, None)
 
@@ -204,7 +204,7 @@ def test_a_jetsons_cpu_has_no_gpu_share_to_miss(monkeypatch):
 @pytest.mark.parametrize(("free_after", "is_blind"), [(900, None), (1000, None), (1500, True)])
 def test_a_discrete_gpu_is_blind_only_if_its_free_memory_rose(monkeypatch, free_after, is_blind):
     monkeypatch.setattr(memory.board, "is_jetson", lambda: False)
-    monkeypatch.setattr(memory, "_own", lambda: {"VmRSS": 120 << 20})
+    monkeypatch.setattr(memory, "of_process", lambda: {"VmRSS": 120 << 20})
     gauge = memory.Gauge()
     gauge.watch_gpu(SimpleNamespace(free_bytes=iter([1000 << 20, free_after << 20]).__next__))
     gauge.least_gpu_bytes = 1 << 20
