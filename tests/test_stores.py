@@ -135,3 +135,9 @@ def test_a_released_recording_of_format_2_replays(project):
     shutil.copytree(REPOSITORY / "tests/released/format-2", project.root, dirs_exist_ok=True)
     assert project.stored("cpu-fp16-dense-b400")["format"] == 2
     assert project.run(*REPLAY)["accuracy[cpu-fp16-dense-b400]"] == "passed"
+
+
+def test_a_released_recording_of_a_command_replays_fresh_and_serves_as_a_baseline(project, board):
+    shutil.copytree(REPOSITORY / "tests/released/command", project.root, dirs_exist_ok=True)
+    assert project.run("--device=orin", *REPLAY).only("passed") == ["run", "figure[fps]"]
+    assert project.run("--jetson-strict").says("figure[fps]", "+0.0% against its baseline")

@@ -48,7 +48,7 @@ def _suite(name: str, results: Sequence[Result], pairs: Sequence[Pair]) -> list[
     for result in results:
         if result.limits and result.outcome is Outcome.PASSED:
             held.setdefault(", ".join(result.limits), []).append(result.name)
-    text += ["- " + _text(f"within {limits} [{tables.whom(names)}]") for limits, names in held.items()]
+    text += ["- " + _text(f"limits: {limits} [{tables.whom(names)}]") for limits, names in held.items()]
     return [*text, *(f"- {_text(line)}" for line in tables.remarks(results)), ""]
 
 

@@ -140,7 +140,7 @@ def check_a_green_suite(page):
     suite = page.locator("details.suite", has=page.locator("summary", has_text="net on agx-orin-64gb@cart"))
     suite.locator("summary").first.click()
     for cell in suite.locator("tr", has_text="gpu-fp16-dense").first.locator("td").all_inner_texts()[1:]:
-        assert re.search("within (max_relative_error 0.05|tolerance 5% from|median_ms 500)", cell), cell
+        assert re.search("limits: (max_relative_error 0.05|tolerance 5% from|median_ms 500)", cell), cell
     rows = [row.split("\t") for row in suite.locator("table", has_text="energy").locator("tr").all_inner_texts()]
     assert rows[0][:4] == ["variant", "median", "energy", "accuracy"]
     assert all(len({row[column] for row in rows}) == 4 for column in (1, 2, 3))
