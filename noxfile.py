@@ -30,6 +30,8 @@ ON_THE_OLDEST = [
     "tests/test_footage.py",
     "tests/test_export.py::test_the_engine_its_graph_and_its_calibration_with_a_manifest",
     "tests/test_export.py::test_fp16_io_and_an_optimization_level_reach_the_builder",
+    "tests/test_commands.py::test_a_figure_is_recorded_passes_and_is_caught_when_it_falls",
+    "tests/test_commands.py::test_load_or_an_awake_dla_core_is_proof_and_no_sensor_is_none",
     "tests/test_pipelines.py::test_it_is_recorded_and_replayed_and_any_change_makes_it_stale",
     "tests/test_pipelines.py::test_a_failure_of_accuracy_names_the_stage",
     "tests/test_sign_off.py::test_a_failing_detector_is_drawn_in_the_report_and_nowhere_else",
@@ -178,13 +180,14 @@ def real_models(session, selection):
 
 @nox.session
 def ocr_models(session):
-    real_models(session, "ocr")
+    """The one real export that CI has time for."""
+    real_models(session, "ocr-classifier")
 
 
 @nox.session
 def large_models(session):
-    """ResNet-50 and MiniLM, which are 200 MB from huggingface.co; and silero-vad as a stream."""
-    real_models(session, "not ocr")
+    """ResNet-50 and MiniLM, which are 200 MB from huggingface.co; PaddleOCR's larger models; and silero-vad."""
+    real_models(session, "not ocr-classifier")
 
 
 @nox.session
