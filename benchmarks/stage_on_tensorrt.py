@@ -40,20 +40,14 @@ def plan(api, names):
 
 
 def timed(api, cuda, count, batches):
-    """The milliseconds of a call, bare and through a stage. The calls take turns at these batch sizes."""
+    """The milliseconds of a call, bare and through a stage. Those through a stage take turns at these batch sizes."""
     names = [f"x{index}" for index in range(count)]
     job = Job(Backend.TENSORRT, "", shapes={name: [2, 4] for name in names})
     engine = TrtEngine(api, job, plan(api, names), Stream(cuda))
     stage = Stage("net", engine.infer, [end for end in engine.ends() if end.is_input])
-    inputs = itertools.cycle([{name: np.ones((batch, 4), np.float32) for name in names} for batch in batches])
-
-    def bare():
-        engine.upload()
-        engine.enqueue()
-        engine.download()
-        engine.stream.synchronize()
-
-    sides = (bare, lambda: stage.infer(next(inputs)))
+    frames = [{name: np.ones((batch, 4), np.float32) for name in names} for batch in batches]
+    inputs = itertools.cycle(frames)
+    sides = (lambda: engine.run_frame(engine.enqueue, frames[0]), lambda: stage.infer(next(inputs)))
     pairs = [[1000 * timeit.timeit(side, number=CALLS) / CALLS for side in sides] for _ in range(PAIRS)]
     return [median(side) for side in zip(*pairs)]
 

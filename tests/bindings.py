@@ -133,6 +133,8 @@ def compare():
 
     problems = list(mismatches(ours, real, "trt"))
     problems += [f"{name} must exist in both or neither" for name in PROBED if has(ours, name) != has(real, name)]
+    if real.Dims((2, -1))[:] != (2, -1):
+        problems.append("a slice of a Dims is not its sizes")
     classes = [member for member in vars(ours).values() if inspect.isclass(member)]
     chains, members = named_by_backend()
     offered = [name for name in chains if has(ours, name)] + [m for m in members if any(hasattr(c, m) for c in classes)]

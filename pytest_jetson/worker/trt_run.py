@@ -180,9 +180,8 @@ class TrtEngine:
 
     def _shape(self, tensor: Tensor) -> tuple[int, ...]:
         context = self._context
-        return tuple(
-            context.get_tensor_shape(tensor.name) if self._by_name else context.get_binding_shape(tensor.index)
-        )
+        dims = context.get_tensor_shape(tensor.name) if self._by_name else context.get_binding_shape(tensor.index)
+        return tuple(dims[:])  # iterating over a Dims ends in a C++ exception, which takes twenty times as long
 
     def _allocator(self, tensor: Tensor) -> Any:
         """For an output whose shape depends on the data, such as that of NMS."""
