@@ -135,6 +135,8 @@ def test_a_slowdown_names_the_stage_or_the_code_between(pipe, board, monkeypatch
     monkeypatch.setenv("MORE_CALLS", "4")  # in a few frames only, so the median frame is as before
     session = pipe.run(PIPE, "-k", "latency")
     assert session.says(LATENCY, "cause     a stage of the pipeline", "ms  second   1 -> ")
+    function(pipe, slowed + "\n    sum(range(9))" + BODY, before="import os, sys")
+    assert pipe.run(PIPE, "-k", "latency").says(LATENCY, "cause     a change of the pipeline's code or its stages")
 
 
 def test_random_numbers_are_alike_on_both_sides_and_the_inputs_may_be_written_to(pipe):

@@ -43,6 +43,7 @@ class Cause(Word):
     NO_GRAPH = "launching without a CUDA graph"
     PACE = "a different way of timing, in which inferences wait or compete"
     CONTENT = "a change of the model or its build options"
+    PIPELINE = "a change of the pipeline's code or its stages"
     COMMAND = "a change of the command or its files"
     OTHER_VARIANT = "another variant"
     VERSIONS = "the change of versions"
@@ -208,6 +209,14 @@ def _can_cost_time(shift: Shift) -> bool:
     return shift.new != DEFAULT and (effect_of(shift.name) is Effect.PACE or shift.name in _COSTLY_WHEN_ADDED)
 
 
+def _content_cause(measured: Measurement) -> Cause:
+    if measured.is_of_a_command:
+        return Cause.COMMAND
+    if measured.parts:
+        return Cause.PIPELINE
+    return Cause.CONTENT
+
+
 def _factors(comparison: Comparison, changes: Changes) -> dict[Cause, float]:
     """How many times as long each cause can make it take."""
     old = comparison.old
@@ -218,7 +227,7 @@ def _factors(comparison: Comparison, changes: Changes) -> dict[Cause, float]:
         Cause.OTHER_HARDWARE: changes.hardware,
         Cause.NO_GRAPH: is_the_hosts and any(shift.name == "CUDA graph" for shift in costly_methods),
         Cause.PACE: any(effect_of(shift.name) is Effect.PACE for shift in costly_methods),
-        Cause.COMMAND if new.is_of_a_command else Cause.CONTENT: changes.content,
+        _content_cause(new): changes.content,
         Cause.OTHER_VARIANT: changes.is_other_variant,
         Cause.VERSIONS: changes.versions,
         Cause.METHOD: costly_methods,
