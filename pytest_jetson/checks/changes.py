@@ -9,7 +9,7 @@ from ..records.measurement import Build, Fallback, Measurement
 from ..records.run import Origin
 from ..records.trtexec_flags import Effect, comparable_options, effect_of
 from ..suite.keys import Affects
-from .conditions import Shift, hardware_shifts, shifts, state_shifts, versions
+from .conditions import Shift, hardware_shifts, libraries_seen, library_shifts, shifts, state_shifts, versions
 from .layer_diff import Change, diff_layers, has_profile
 from .verdict import short
 
@@ -49,7 +49,7 @@ class Changes:
     layers: list[Change]  # all of them, the greatest gain first; none without two profiles
 
 
-def _value(text: str | None) -> str:
+def brief_value(text: str | None) -> str:
     if text is None:
         return DEFAULT
     is_checksum = len(text) in (32, 64) and set(text) <= set("0123456789abcdef")
@@ -66,7 +66,7 @@ def _content(old: Measurement, new: Measurement) -> list[Shift]:
             before, after = change.old, change.new
             if change.name == "run" and before and after:
                 before, after = _around_the_change(before.split(), after.split())
-            found.append(Shift(change.name, _value(before), _value(after)))
+            found.append(Shift(change.name, brief_value(before), brief_value(after)))
     return found
 
 
@@ -79,15 +79,6 @@ def _around_the_change(old: list[str], new: list[str]) -> tuple[str, str]:
     return " ".join(old), " ".join(new)
 
 
-def _library_shifts(old: Measurement, new: Measurement) -> list[Shift]:
-    """A program that ended at once may have been missed, and so none at all says nothing."""
-    if not (old.libraries and (new.libraries or any(each.seconds > 1 for each in new.executions))):
-        return []
-    names = sorted({*old.libraries, *new.libraries})
-    before, after = ({name: side.libraries.get(name, "not loaded") for name in names} for side in (old, new))
-    return shifts(before, after)
-
-
 def _flags(old: Measurement, new: Measurement) -> dict[Effect, list[Shift]]:
     """Between two command lines of trtexec. A suite's keys have other names."""
     found: dict[Effect, list[Shift]] = {effect: [] for effect in Effect}
@@ -95,7 +86,7 @@ def _flags(old: Measurement, new: Measurement) -> dict[Effect, list[Shift]]:
         before, after = comparable_options(old, new)
         for name in {**before, **after}:
             if before.get(name) != after.get(name):
-                found[effect_of(name)].append(Shift(name, _value(before.get(name)), _value(after.get(name))))
+                found[effect_of(name)].append(Shift(name, brief_value(before.get(name)), brief_value(after.get(name))))
     return found
 
 
@@ -151,7 +142,8 @@ def find_changes(old: Measurement, new: Measurement) -> Changes:
         content=_content(old, new) + flags[Effect.ENGINE],
         route=shifts({"precision by": old_build.route}, {"precision by": new_build.route}),
         is_other_variant=bool(old.variant and new.variant and old.variant != new.variant),
-        versions=shifts(versions(old.environment), versions(new.environment)) + _library_shifts(old, new),
+        versions=shifts(versions(old.environment), versions(new.environment))
+        + library_shifts(old.libraries, libraries_seen(new)),
         tool=[shift for shift in method if shift.name == "tool"],
         method=[shift for shift in method if shift.name != "tool"] + flags[Effect.PACE] + flags[Effect.METHOD],
         idle=flags[Effect.NONE],

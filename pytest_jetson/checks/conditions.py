@@ -40,6 +40,21 @@ def versions(environment: Environment) -> dict[str, str | None]:
     return {title: getattr(environment, key) for key, title in VERSIONS.items()}
 
 
+def libraries_seen(measurement: Measurement) -> dict[str, str] | None:
+    """A program that ended at once may have been missed, and so none at all says nothing."""
+    if measurement.libraries or any(each.seconds > 1 for each in measurement.executions):
+        return measurement.libraries
+    return None
+
+
+def library_shifts(old: Mapping[str, str] | None, new: Mapping[str, str] | None) -> list[Shift]:
+    if not old or new is None:
+        return []
+    names = sorted({*old, *new})
+    before, after = ({name: side.get(name, "not loaded") for name in names} for side in (old, new))
+    return shifts(before, after)
+
+
 def _cap_shifts(old: Environment, new: Environment, slight: bool) -> list[Shift]:
     found = []
     for name, before in old.clock_caps_mhz.items():

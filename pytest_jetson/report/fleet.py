@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Callable, Iterable, Iterator, Sequence
 
-from ..checks.outcome import checked_an_engine, conclusion
+from ..checks.outcome import conclusion
 from ..records.run import Outcome, Reason, Result, Run, Scope
 from ..records.store import UNKNOWN, board_name, mode_folder
 from . import tables
@@ -64,15 +64,15 @@ def _test(result: Result) -> tuple[str, str]:
 
 
 def _still_stands(earlier: Result, later: Result | None, is_covered: bool) -> bool:
-    """A result counts until a later run judges its test, or shows that the test is gone or meant to be skipped."""
+    """A result counts until its test passes or fails anew, or is shown to be gone or meant to be skipped."""
     if later is None:
         return not is_covered
     if later.reason is Reason.HEAVY:
         return earlier.reason is not Reason.HEAVY
     if later.outcome is Outcome.SKIPPED and later.reason is not Reason.ENDED:
         return earlier.is_red and not is_covered
-    is_judged = later.outcome is Outcome.PASSED or checked_an_engine(later)
-    return earlier.is_red and checked_an_engine(earlier) and not is_judged
+    says_nothing = later.is_unchecked or later.outcome is Outcome.SKIPPED
+    return earlier.is_red and not earlier.is_unchecked and says_nothing
 
 
 def _left_of(earlier: LoadedRun, later: LoadedRun) -> LoadedRun | None:
@@ -107,7 +107,9 @@ def _without_repeats(later: LoadedRun, standing: list[LoadedRun]) -> LoadedRun:
 
 
 def _time(part: LoadedRun) -> str:
-    return f"{part.when[:16].replace('T', ' ')} UTC" if part.when else ""
+    if not part.when:
+        return ""
+    return ", ".join(filter(None, [f"{part.when[:16].replace('T', ' ')} UTC", part.age]))
 
 
 def _may_be_of(part: LoadedRun, board: str) -> bool:
@@ -203,7 +205,7 @@ class Fleet:
         parts = self.parts
         whole = self.whole
         if len({(part.name, part.when) for part in parts}) == 1:
-            when = [", ".join(filter(None, [_time(parts[0]), parts[0].age]))] if parts[0].when else []
+            when = [_time(parts[0])] if parts[0].when else []
             return [*tables.session_lines(replace(parts[0].run, results=whole.results)), *when]
         lines = []
         for part in parts:

@@ -114,9 +114,15 @@ def _is_within_budget(results: Sequence[Result], variant: str) -> bool:
     return bool(limits) and all(result.outcome is Outcome.PASSED for result in (*limits, *accuracy))
 
 
-def _caveat(newest: LoadedRun) -> str | None:
-    found = [f"last ran {newest.age}"] if newest.age else []
-    problems = newest.run.problems
+def _caveat(parts: Sequence[LoadedRun], of_every_test: bool) -> str | None:
+    """The parts come newest first. A replay does not make a board's results any younger."""
+    live = [part for part in parts if not part.run.is_replay] or parts
+    found = []
+    if live[0].age:
+        found.append(f"last ran {live[0].age}")
+    elif of_every_test and live[-1].age:
+        found.append(f"some tests last ran {live[-1].age}")
+    problems = [problem for part in parts for problem in part.run.problems]
     if problems:
         was_cut_short = any(re.search("interrupted|not finish|ended before", problem) for problem in problems)
         found.append("interrupted" if was_cut_short else "its session failed")
@@ -126,7 +132,7 @@ def _caveat(newest: LoadedRun) -> str | None:
 def _cell(suite: str, parts: Sequence[LoadedRun]) -> Cell:
     """The newest timing of each variant is shown. The parts are those with results of the suite, the newest first."""
     results = [result for part in parts for result in part.run.results if result.suite == suite]
-    cell = Cell(*_status(results), failures=_failures(results), caveat=_caveat(parts[0]))
+    cell = Cell(*_status(results), failures=_failures(results), caveat=_caveat(parts, of_every_test=True))
     pairs = [pair for part in reversed(parts) for pair in part.pairs if pair.key.suite == suite]
     pairs.sort(key=lambda pair: (bool(pair.measurement.timing), not pair.is_baseline))
     measured = {pair.key.variant: pair.measurement for pair in pairs}
@@ -168,4 +174,4 @@ def grid_of(fleet: Fleet) -> Grid | None:
         _mark_enough(row)
     order = sorted(rows, key=lambda suite: (all(c.outcome is not Outcome.FAILED for c in rows[suite].values()), suite))
     cells = {suite: [rows[suite].get(board) for board in boards] for suite in order}
-    return Grid(list(boards), cells, {board: _caveat(parts[0]) for board, parts in boards.items()})
+    return Grid(list(boards), cells, {board: _caveat(parts, of_every_test=False) for board, parts in boards.items()})

@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Iterator, NamedTuple, Optional, Sequence, Tuple, TypeVar
+from typing import Iterator, NamedTuple, Sequence, Tuple, TypeVar
 
-from ..checks.conditions import CLOCK_STATES, shifts, versions
+from ..checks.changes import brief_value
+from ..checks.conditions import CLOCK_STATES, libraries_seen, library_shifts, shifts, versions
 from ..checks.verdict import counted
 from ..records.measurement import Measurement
 from ..records.run import Result
@@ -19,7 +20,7 @@ from .score_tables import headline_of
 from .steps import Drift, Step, find_drift, find_steps
 
 _CONTENT = {"model": "the model", "inputs": "the data", "calibration data": "the calibration data"}
-_Facts = Tuple[Tuple[str, Optional[str]], ...]
+_Facts = Tuple[Tuple[str, object], ...]
 T = TypeVar("T")
 
 
@@ -30,6 +31,7 @@ class Night(NamedTuple):
     is_comparable: bool  # with the baseline
     commit: str | None
     facts: _Facts
+    libraries: dict[str, str] | None = None  # that a command loaded
 
 
 @functools.lru_cache(maxsize=256)
@@ -41,14 +43,15 @@ def _shared(found: T) -> T:
 def _facts(measurement: Measurement) -> _Facts:
     environment = measurement.environment
     options = ", ".join(f"{name} {value}" for name, value in sorted(measurement.options.items()))
-    checksums = measurement.fingerprint
-    files = {name: name for name in checksums if measurement.is_of_a_command and name != "program"}
+    titles = {**_CONTENT, "model": "the pipeline's code"} if measurement.parts else _CONTENT
     found = {
         **versions(environment),
-        **measurement.libraries,
         "clocks": CLOCK_STATES[environment.clocks_locked],
+        **{f"{name} clock cap": f"{mhz:g} MHz" for name, mhz in environment.clock_caps_mhz.items()},
+        "SMs": environment.sm_count,
         "board": environment.board,
-        **{name: checksums.get(key, "")[:8] or None for key, name in {**_CONTENT, **files}.items()},
+        **{titles.get(name, name): brief_value(text) for name, text in measurement.fingerprint.items()},
+        **{f"the unit of {each.name}": each.unit or "none" for each in measurement.quantities},
         "options": f"({options or 'none'})",
     }
     facts: _Facts = _shared(tuple(found.items()))
@@ -57,15 +60,16 @@ def _facts(measurement: Measurement) -> _Facts:
 
 def changes_between(old: Night, new: Night) -> list[str]:
     """Apart from the commit, which may change every night."""
-    return list(map(str, shifts(dict(old.facts), dict(new.facts))))
+    return list(map(str, shifts(dict(old.facts), dict(new.facts)) + library_shifts(old.libraries, new.libraries)))
 
 
 def _cause(nights: Sequence[Night]) -> str:
     """What changed from the first of them to the last."""
     found = changes_between(nights[0], nights[-1])
-    commits = list(dict.fromkeys(night.commit for night in nights if night.commit))
-    if len(commits) > 1:
-        between = f" (with {counted(len(commits) - 2, 'other')} run between)" if len(commits) > 2 else ""
+    commits = [night.commit for night in nights if night.commit]
+    if len(set(commits)) > 1:
+        others = set(commits) - {commits[0], commits[-1]}
+        between = f" (with {counted(len(others), 'other')} run between)" if others else ""
         found.append(f"commit {commits[0]} -> {commits[-1]}{between}")
     return ", ".join(found) or "nothing that is recorded"
 
@@ -182,6 +186,8 @@ def add_to_histories(histories: dict[RecordKey, History], loaded: LoadedRun) -> 
             readings = list(_readings(pair, scores.get((pair.key.suite, pair.key.variant))))
             if readings and not any(run.is_broken for run in pair.measurement.executions):
                 values = {gauge.title: value for gauge, value, _ in readings}
-                night = Night(when, loaded.name, values, pair.is_comparable, commit, _facts(pair.measurement))
+                facts = _facts(pair.measurement)
+                libraries = libraries_seen(pair.measurement)
+                night = Night(when, loaded.name, values, pair.is_comparable, commit, facts, libraries)
                 history = histories.setdefault(pair.key, History(pair.key))
                 history.add(night, [(gauge, baseline) for gauge, _, baseline in readings])

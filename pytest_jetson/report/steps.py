@@ -62,9 +62,9 @@ def find_steps(values: Sequence[float | None], counts: Differs, is_notable: Diff
     noise, slope = _noise_and_slope(series)
     least = _CLEAR * noise + _AFTER * slope  # a level lags behind a slope by that many nights
     least_at_an_end = max(least, _CLEAR * _widest_stray(series))
-    steps = []
+    levels = {}  # that were left, by the position of each step
     on_level = series[:1]
-    for position, (night, value) in enumerate(known[1:], 1):
+    for position, value in enumerate(series[1:], 1):
         level = median(on_level[-_BEFORE:])
         following = series[position : position + _AFTER]
         differs, bar = is_notable, least
@@ -72,11 +72,15 @@ def find_steps(values: Sequence[float | None], counts: Differs, is_notable: Diff
             differs, bar = counts, least_at_an_end
         is_off = [differs(level, later) and abs(_move(level, later)) > bar for later in following]
         if all(is_off) and len({later > level for later in following}) == 1:
-            steps.append(Step(night, level, median(following)))
+            levels[position] = level
             on_level = [value]
         elif not is_off[0]:
             on_level.append(value)
-    return steps
+    ends = [*levels, len(series)][1:]
+    return [
+        Step(known[start][0], level, median(series[start:end][:_AFTER]))
+        for (start, level), end in zip(levels.items(), ends)
+    ]
 
 
 def find_drift(values: Sequence[float | None], steps: Sequence[Step], is_notable: Differs) -> Drift | None:

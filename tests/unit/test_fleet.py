@@ -1,6 +1,8 @@
 """What a report over many runs judges, its grid, and the brief summary. All figures are made up."""
 
+import re
 from dataclasses import replace
+from datetime import datetime, timedelta, timezone
 
 import pytest
 
@@ -83,7 +85,15 @@ def fleet_of(runs):
         ([night(AGX, 1, FAILED), night(AGX, 2, UNCHECKED), night(AGX, 3, UNCHECKED)], "FAILED: 1 of 2"),
         ([night(AGX, 1, FAILED), night(AGX, 2, UNCHECKED), night(AGX, 3)], "PASSED: 2 of 2"),
         ([night(AGX, 1), night(AGX, 2, UNCHECKED)], "PASSED IN PART: 1 of 2"),
-        ([night(AGX, 1, Outcome.ERROR), night(AGX, 2, UNCHECKED)], "PASSED IN PART: 1 of 2"),
+        ([night(AGX, 1, Outcome.ERROR), night(AGX, 2, UNCHECKED)], "FAILED: 1 of 2"),
+        *(
+            ([with_budget(night(AGX, 1, FAILED), reason=reason), night(AGX, 2, later)], headline)
+            for reason in (Reason.BROKEN, Reason.NOT_COMPARABLE, Reason.NO_ENGINE, Reason.DISK)
+            for later, headline in ((UNCHECKED, "FAILED: 1 of 2"), (OK, "PASSED: 2 of 2"))
+        ),
+        ([with_budget(night(AGX, 1, FAILED), verdict=UNCHECKED), night(AGX, 2, UNCHECKED)], "PASSED IN PART: 1 of 2"),
+        ([night(AGX, 1, FAILED), with_budget(night(AGX, 2, Outcome.XFAILED), reason=Reason.NO_ENGINE)], "PASSED: 1"),
+        ([with_budget(night(AGX, day, FAILED), reason=Reason.BROKEN) for day in (1, 2)], "FAILED: 1 of 2"),
         ([night(AGX, 1, FAILED), night(AGX, 2, SKIPPED)], "PASSED: 1 of 2"),
         ([night(AGX, 1, FAILED), with_budget(night(AGX, 2, SKIPPED), reason=Reason.ENDED)], "FAILED: 1 of 2"),
         ([night(AGX, 1, FAILED), with_budget(night(AGX, 2, FAILED), verdict=UNCHECKED)], "FAILED: 1 of 2"),
@@ -108,6 +118,26 @@ def test_a_failure_counts_until_its_test_is_judged_again_on_its_board_or_is_gone
     fleet = fleet_of(runs)
     assert conclusion(fleet.whole).startswith(headline)
     assert markdown.render(fleet, []).startswith(f"# {headline}") and f">{headline}" in html.render(fleet, [])
+
+
+def days_ago(days, loaded):
+    loaded.run.started = (datetime.now(timezone.utc) - timedelta(days=days)).isoformat()
+    return loaded
+
+
+def test_neither_a_replay_nor_a_few_tests_make_old_results_look_new():
+    def caveats(*runs):
+        grid = grid_of(fleet_of([night(NANO, 1), *runs]))
+        return [re.sub(r"\d+", "N", text or "") for text in (grid.caveats[AGX], grid.rows["net"][0].caveat)]
+
+    old = days_ago(30, night(AGX, 1))
+    few = days_ago(0, asked(night(AGX, 1), ".", filters=["-k acc"], only="accuracy"))
+    assert caveats(old, days_ago(0, replay(1))) == ["last ran N days ago"] * 2
+    assert caveats(old, few) == ["", "some tests last ran N days ago"]
+    assert caveats(old, days_ago(0, night(AGX, 1))) == ["", ""]
+    cut_short = days_ago(1, night(AGX, 1))
+    cut_short.run.problems = ["the session was interrupted"]
+    assert caveats(cut_short, days_ago(0, replay(1))) == ["interrupted"] * 2
 
 
 def test_the_grid_has_the_failing_row_first_and_names_the_lowest_mode_that_is_enough():

@@ -87,6 +87,37 @@ def test_steps_under_the_tolerance_are_told_each_and_in_sum():
     assert steps[1].endswith("(+3.0%), under its tolerance; changed: commit bbbbbbbbbb -> cccccccccc")
 
 
+def test_a_step_is_not_charged_with_the_next_one():
+    small, large = remarks([2] * 10 + [2.05] + [2.6] * 9)
+    assert "2.00 ms -> 2.05 ms" in small and "2.05 ms -> 2.60 ms" in large
+
+
+def test_a_drift_ends_at_the_commit_that_was_rolled_back_to():
+    (drift,) = remarks([2 + 0.02 * index for index in range(12)], commit=lambda index: "abcb"[index // 3])
+    assert drift.endswith("commit aaaaaaaaaa -> bbbbbbbbbb (with 1 other run between)")
+
+
+@pytest.mark.parametrize(
+    ("field", "old", "new", "cause"),
+    [
+        ("clock_caps_mhz", {"gpu": 1300}, {"gpu": 900}, "gpu clock cap 1300 MHz -> 900 MHz"),
+        ("sm_count", 16, 8, "SMs 16 -> 8"),
+        ("fingerprint", {"stage net: model": "a"}, {"stage net: model": "b"}, "stage net: model a -> b"),
+        ("fingerprint", {"calibration cache": "a"}, {"calibration cache": "b"}, "calibration cache a -> b"),
+        ("fingerprint", {"inputs": "a"}, {}, "nothing that is recorded"),
+        ("libraries", {"cudart": "12", "cudnn": "9"}, {"cudart": "12"}, "cudnn 9 -> not loaded"),
+        ("libraries", {"cudart": "12"}, {}, "nothing that is recorded"),
+    ],
+)
+def test_a_step_names_whatever_both_nights_know_to_differ(field, old, new, cause):
+    runs = list(nights([2, 3]))
+    for loaded, value in zip(runs, (old, new)):
+        measurement = loaded.pairs[0].measurement
+        setattr(measurement if hasattr(measurement, field) else measurement.environment, field, value)
+    (step,) = history_of(runs).remarks
+    assert step.text.endswith(f"changed: {cause}")
+
+
 @pytest.mark.parametrize("noise", [0.002, 0.02, 0.1])
 def test_noise_with_rare_bad_nights_is_rarely_remarked_on(noise):
     chance = random.Random(0)
