@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Collection
 
 from ..metrics.limits import DEFAULT_ERROR, limits_of, mask_floors
 from ..records.accuracy import Accuracy
@@ -16,10 +16,12 @@ from .verdict import percent
 _OF_A_LIMIT = ("min", "max", "atol", "rtol")  # how their keys begin
 
 
-def limits_in(table: Any) -> list[str]:
+def limits_in(table: Any, apart_from: Collection[str] = ()) -> list[str]:
     """Of one of a suite's tables, without those within it."""
     found = []
     for name, declared in declarations(type(table)).items():
+        if name in apart_from:
+            continue
         value = getattr(table, name)
         if isinstance(value, (int, float)) and (declared.bound or name.startswith(_OF_A_LIMIT)):
             is_share = isinstance(declared.kind, Percent) or isinstance(value, Percentage)
@@ -41,7 +43,8 @@ def accuracy_limits(accuracy: Accuracy, spec: schema.Accuracy, precision: str) -
         if output.segmentation and accuracy.masks:
             agreement, iou = mask_floors(output.segmentation, precision)
             found += limits_in(replace(output.segmentation, min_agreement=agreement, min_iou=iou))
-    found += [limit for limit in limits_in(spec) if "top1" in limit]
+    # Those of the outputs are listed above, and the error's growth is judged only where there is a baseline.
+    found += limits_in(spec, apart_from=(*declarations(schema.Limits), "max_error_growth"))
     for name, table in (*spec.scores.items(), *spec.metrics.items()):
         found += [f"{name} {limit}" for limit in limits_in(table)]
     return list(dict.fromkeys(found))
