@@ -10,7 +10,7 @@ from ..records.run import Origin
 
 LOCK_CLOCKS = "the clocks are not locked, so timings will be slower and noisier; run: sudo jetson_clocks"
 CAP_TOLERANCE = 0.03  # going to Super moves the GPU cap of the mode "15W" from 625 to 612 MHz
-CLOCK_STATES = {True: "locked", False: "unlocked", None: None}
+_CLOCK_STATES = {True: "locked", False: "unlocked", None: None}
 
 
 @dataclass(frozen=True)
@@ -79,17 +79,17 @@ def hardware_shifts(old: Environment, new: Environment) -> list[Shift]:
     return shifts({"module": old.module or None, "GPU": old.gpu}, {"module": new.module or None, "GPU": new.gpu})
 
 
-def _state(environment: Environment) -> dict[str, object]:
+def board_state(environment: Environment) -> dict[str, object]:
     mode = "processor" if environment.module in ("cpu", "cuda") else "power mode"
     return {
         mode: environment.power_mode,
         "SMs": environment.sm_count,
-        "clocks": CLOCK_STATES[environment.clocks_locked],
+        "clocks": _CLOCK_STATES[environment.clocks_locked],
     }
 
 
 def state_shifts(old: Environment, new: Environment) -> list[Shift]:
-    return shifts(_state(old), _state(new)) + _cap_shifts(old, new, slight=False)
+    return shifts(board_state(old), board_state(new)) + _cap_shifts(old, new, slight=False)
 
 
 def obstacles(old: Measurement, new: Measurement) -> list[Shift]:

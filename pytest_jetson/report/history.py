@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Iterator, NamedTuple, Sequence, Tuple, TypeVar
 
 from ..checks.changes import brief_value
-from ..checks.conditions import CLOCK_STATES, libraries_seen, library_shifts, shifts, versions
+from ..checks.conditions import board_state, libraries_seen, library_shifts, shifts, versions
 from ..checks.verdict import counted
 from ..records.measurement import Measurement
 from ..records.run import Result
@@ -46,9 +46,8 @@ def _facts(measurement: Measurement) -> _Facts:
     titles = {**_CONTENT, "model": "the pipeline's code"} if measurement.parts else _CONTENT
     found = {
         **versions(environment),
-        "clocks": CLOCK_STATES[environment.clocks_locked],
+        **board_state(environment),
         **{f"{name} clock cap": f"{mhz:g} MHz" for name, mhz in environment.clock_caps_mhz.items()},
-        "SMs": environment.sm_count,
         "board": environment.board,
         **{titles.get(name, name): brief_value(text) for name, text in measurement.fingerprint.items()},
         **{f"the unit of {each.name}": each.unit or "none" for each in measurement.quantities},
