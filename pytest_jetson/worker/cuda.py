@@ -6,7 +6,6 @@ import contextlib
 import ctypes
 import functools
 import glob
-import math
 import sys
 from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
 from typing import Any, Callable, Iterator
@@ -202,15 +201,13 @@ class Buffer:
         self._bytes: np.ndarray = np.ctypeslib.as_array((ctypes.c_uint8 * self.size).from_address(self._host))
 
     def fill(self, array: np.ndarray) -> None:
-        """Through ctypes, which lets other threads run meanwhile."""
-        source = np.ascontiguousarray(array)
-        if source.nbytes > self.size:
-            raise WorkerError(f"an input of {source.nbytes} bytes does not fit its buffer of {self.size}")
-        ctypes.memmove(self._host, source.ctypes.data, source.nbytes)
+        """numpy lets other threads run while it copies a large array."""
+        if array.nbytes > self.size:
+            raise WorkerError(f"an input of {array.nbytes} bytes does not fit its buffer of {self.size}")
+        np.ndarray(array.shape, array.dtype, self._bytes)[...] = array
 
     def read(self, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
-        size = math.prod(shape) * dtype.itemsize
-        return self._bytes[:size].view(dtype).reshape(shape).copy()
+        return np.ndarray(shape, dtype, self._bytes).copy()
 
     def upload(self) -> None:
         self.stream.cuda.call("cudaMemcpyAsync", self.address, self._host, self.used, _TO_DEVICE, self.stream.handle)

@@ -1,6 +1,7 @@
 """The requests that a worker answers, each after the class of its reply."""
 
 from dataclasses import dataclass, field
+from operator import le
 from typing import Any, Dict, List, Optional, Sequence
 
 from .codec import Word
@@ -28,7 +29,7 @@ class End:
         if not self.profile:
             return list(shape) == self.shape
         low, _, high = self.profile
-        return len(low) == len(shape) and all(least <= size <= most for least, size, most in zip(low, shape, high))
+        return len(low) == len(shape) and all(map(le, low, shape)) and all(map(le, shape, high))
 
     @property
     def span(self) -> str:

@@ -37,6 +37,14 @@ class Tensor:
     buffer: Buffer | None = None
     has_allocator: bool = False  # its shape depends on the data
 
+    @property
+    def has_shape(self) -> bool:
+        return min((0, *self.shape)) == 0
+
+
+def _buffers(tensors: list[Tensor]) -> list[Buffer]:
+    return [tensor.buffer for tensor in tensors if tensor.buffer]
+
 
 class TrtEngine:
     def __init__(self, api: Api, job: Job, plan: bytes, stream: Stream) -> None:
@@ -62,6 +70,7 @@ class TrtEngine:
         count = self._engine.num_io_tensors if self._by_name else self._engine.num_bindings
         self._tensors = [self._describe(index) for index in range(count)]
         self._inputs = [tensor for tensor in self._tensors if tensor.is_input]
+        self._outputs = [tensor for tensor in self._tensors if not tensor.is_input]
         self._allocators: list[Any] = []
         if job.shapes:
             self._bind(job.shapes)
@@ -152,12 +161,13 @@ class TrtEngine:
                 accepted = context.set_binding_shape(tensor.index, shape)
             self._need(accepted, f"the engine refuses the shape {list(shape)} for {tensor.name!r}")
             tensor.shape = shape
-        for tensor in self._tensors:
+        for tensor in self._inputs:
+            self._make_room(tensor)
+        for tensor in self._outputs:
             if tensor.has_allocator:
                 continue
-            if not tensor.is_input:
-                tensor.shape = self._shape(tensor)
-            if min(tensor.shape, default=0) >= 0:
+            tensor.shape = self._shape(tensor)
+            if tensor.has_shape:
                 self._make_room(tensor)
             elif tensor.buffer:
                 raise self.api.failure(f"these inputs give {tensor.name!r} no shape", self._since)
@@ -209,9 +219,6 @@ class TrtEngine:
 
         return Allocator()
 
-    def _buffers(self, inputs: bool) -> list[Buffer]:
-        return [tensor.buffer for tensor in self._tensors if tensor.is_input == inputs and tensor.buffer]
-
     @property
     def can_be_captured(self) -> bool:
         return not self._allocators
@@ -225,16 +232,16 @@ class TrtEngine:
         if self._by_name:
             done = self._context.execute_async_v3(self.stream.handle)
         else:
-            addresses = [tensor.buffer.address for tensor in self._tensors if tensor.buffer]
+            addresses = [buffer.address for buffer in _buffers(self._tensors)]
             done = self._context.execute_async_v2(addresses, self.stream.handle)
         self._need(done, "inference failed")
 
     def upload(self) -> None:
-        for buffer in self._buffers(inputs=True):
+        for buffer in _buffers(self._inputs):
             buffer.upload()
 
     def download(self) -> None:
-        for buffer in self._buffers(inputs=False):
+        for buffer in _buffers(self._outputs):
             buffer.download()
 
     def feed(self, inputs: Arrays) -> None:
@@ -255,18 +262,19 @@ class TrtEngine:
         if any(inputs[tensor.name].shape != tensor.shape for tensor in self._inputs):
             self._reshape({name: array.shape for name, array in inputs.items()})
         self.feed(inputs)
-        for buffer in self._buffers(inputs=False):
+        for buffer in _buffers(self._outputs):
             buffer.poison()  # so that an output that is never written cannot pass with old values
         self.enqueue()
         self.download()
         self.stream.synchronize()
-        outputs = {}
-        for tensor in (tensor for tensor in self._tensors if not tensor.is_input):
-            if min(tensor.shape, default=0) < 0 or (tensor.buffer is None and 0 not in tensor.shape):
-                raise self.api.failure(f"the engine gave no output {tensor.name!r}", self._since)
-            read = tensor.buffer.read if tensor.buffer else lambda dtype, shape: np.empty(shape, dtype)
-            outputs[tensor.name] = read(tensor.dtype, tensor.shape)
-        return outputs
+        return {tensor.name: self._read(tensor) for tensor in self._outputs}
+
+    def _read(self, tensor: Tensor) -> np.ndarray:
+        if (tensor.has_allocator and not tensor.has_shape) or (tensor.buffer is None and 0 not in tensor.shape):
+            raise self.api.failure(f"the engine gave no output {tensor.name!r}", self._since)
+        if tensor.buffer is None:
+            return np.empty(tensor.shape, tensor.dtype)
+        return tensor.buffer.read(tensor.dtype, tensor.shape)
 
     def inspect(self) -> str | None:
         """The inspector's JSON."""
@@ -282,7 +290,7 @@ class TrtEngine:
         engine = self._engine
         newer = hasattr(engine, "device_memory_size_v2")
         activations: int = engine.device_memory_size_v2 if newer else engine.device_memory_size
-        return activations + sum(tensor.buffer.size for tensor in self._tensors if tensor.buffer)
+        return activations + sum(buffer.size for buffer in _buffers(self._tensors))
 
     def profile(self) -> list[tuple[str, float]]:
         """Each layer's median time. The profiler stays attached and slows every run, so this comes after timing."""
