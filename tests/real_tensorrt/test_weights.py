@@ -7,11 +7,12 @@ from cases import resnet18
 @pytest.fixture
 def check(project, on_gpu):
     """Builds one variant and judges its outputs. Returns the session and what was stored of the build."""
+    model = resnet18(project.root / "suites")
 
     def run(precision, sparsity="dense", build=""):
         matrix = f'[matrix]\nprecision = "{precision}"\nsparsity = "{sparsity}"\nbatch = 32\n'
         keys = f"[build]\nmin_precision_layers = 10\n{build}\n"
-        project.write("suites/net.toml", resnet18(project.root / "suites") + matrix + keys)
+        project.write("suites/net.toml", model + matrix + keys)
         session = on_gpu("-k", "not latency")
         return session, project.stored(f"gpu-{precision}-{sparsity}-b32", "run")["build"]
 
