@@ -1,4 +1,4 @@
-"""What the plugin adds to a pipeline's call of `infer` on a GPU, against a plain program that runs the same engine.
+"""What the plugin adds to a pipeline's timed call of `infer` on a GPU, against a plain program with the same engine.
 
 python benchmarks/stage_on_tensorrt.py    # with the Python that has TensorRT 8.5 or later
 """
@@ -6,6 +6,7 @@ python benchmarks/stage_on_tensorrt.py    # with the Python that has TensorRT 8.
 import itertools
 import sys
 import timeit
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -85,7 +86,7 @@ def timed(api, cuda, count, batches):
     serialized = plan(api, names)
     job = Job(Backend.TENSORRT, "", shapes={name: [2, 4] for name in names})
     engine = TrtEngine(api, job, serialized, Stream(cuda))
-    stage = Stage("net", engine.infer, [end for end in engine.ends() if end.is_input])
+    stage = Stage("net", partial(engine.infer, is_timed=True), [end for end in engine.ends() if end.is_input])
     plain = PlainProgram(api, serialized, Stream(cuda))
     frames = [{name: np.full((batch, 4), batch, FLOAT) for name in names} for batch in batches]
     for frame in frames:

@@ -116,6 +116,12 @@ def test_a_pinned_stage_whose_kernel_is_wrong_is_named_on_the_board(pipe, board)
     assert pipe.run(PIPE, "-k", "accuracy").says(ACCURACY, "stage First (dla0-fp16-dense) fails it")
 
 
+def test_a_stage_that_stops_writing_its_output_cannot_pass_with_the_old_one(pipe, board):
+    board.simulate(gpu_outputs="written once")
+    function(pipe, f'\n    stages["First"].infer(inputs["frame"]){ONLY_THE_FIRST}')
+    assert pipe.run(f"{PIPE}::{ACCURACY}").says(ACCURACY, "is not finite")
+
+
 def test_a_stages_own_limits_hold_for_its_build(pipe, board):
     pipe.edit("[build]", "[build]\nmin_precision_layers = 9", "suites/second.toml")
     assert pipe.run(PIPE, "-k", "build").says("build[gpu-fp16-dense]", "pipe.toml:3", "stage second: the engine has")

@@ -28,15 +28,22 @@ def _count_in(gauge: Gauge, engine: TrtEngine) -> None:
     gauge.least_gpu_bytes += engine.plan_bytes + engine.working_bytes()
 
 
-def _pipeline(job: Job, gauge: Gauge, load_engine: Callable[[Job], TrtEngine]) -> RunFrame:
+def timed_pipeline(job: Job, load_engine: Callable[[Job], TrtEngine]) -> Pipeline:
     def load(_: str, stage: Job) -> Infer:
         if stage.backend is Backend.ONNX_RUNTIME:
             return onnx_runtime.OnnxEngine(stage, threads=1).infer
+        return functools.partial(load_engine(stage).infer, is_timed=True)
+
+    return Pipeline(job, load)
+
+
+def _pipeline(job: Job, gauge: Gauge, load_engine: Callable[[Job], TrtEngine]) -> RunFrame:
+    def counted(stage: Job) -> TrtEngine:
         engine = load_engine(stage)
         _count_in(gauge, engine)
-        return engine.infer
+        return engine
 
-    pipeline = Pipeline(job, load)
+    pipeline = timed_pipeline(job, counted)
     return lambda inputs: pipeline.run(copied(inputs))
 
 

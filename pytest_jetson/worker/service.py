@@ -184,18 +184,18 @@ class Service:
             file.seek(request.offset)
             return messages.Piece(True, {"piece": np.frombuffer(file.read(request.size), np.uint8)})
 
-    def _single(self, job: Job, threads: int | None = None) -> onnx_runtime.OnnxEngine | TrtEngine:
+    def _single(self, job: Job) -> onnx_runtime.OnnxEngine | TrtEngine:
         if job.backend is Backend.ONNX_RUNTIME:
-            return onnx_runtime.OnnxEngine(job, threads)
+            return onnx_runtime.OnnxEngine(job)
         return self._backend.load(job)
 
-    def _pipeline(self, job: Job, threads: int | None = None) -> Pipeline:
+    def _pipeline(self, job: Job) -> Pipeline:
         from .pipeline import Pipeline
 
         def load(name: str, stage: Job) -> Infer:
             if stage.backend is Backend.RELAY:
                 return lambda inputs: self.channel.ask(messages.Relayed(name, inputs), messages.Outputs).arrays
-            return self._single(stage, threads).infer
+            return self._single(stage).infer
 
         return Pipeline(job, load)
 
@@ -224,13 +224,17 @@ class Service:
         return engine
 
     def _time_pipeline(self, job: Job, frames: list[Arrays], round_s: float) -> messages.Timed:
+        from .deployment import timed_pipeline
         from .pipeline_time import time_round
 
+        def loaded() -> Pipeline:
+            return timed_pipeline(job, lambda stage: self._backend.load(stage))
+
         if job.backend is Backend.ONNX_RUNTIME:
-            return time_round(self._pipeline(job, threads=1), frames, round_s, None)
+            return time_round(loaded(), frames, round_s, None)
         state = _state()
         load = idle_load()
-        return _on_board(time_round(self._pipeline(job), frames, round_s, self._backend.cuda), state, load)
+        return _on_board(time_round(loaded(), frames, round_s, self._backend.cuda), state, load)
 
     def time(self, request: messages.Time) -> messages.Timed:
         inputs = self._inputs(request.batch, request.arrays)

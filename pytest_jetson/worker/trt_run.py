@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from statistics import median
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, Mapping
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def numpy_type(name: str, dtype: Any) -> np.dtype:
 @dataclass
 class Tensor:
     name: str
-    index: int
+    key: str | int  # its name, or its index before TensorRT 8.5
     is_input: bool
     dtype: np.dtype
     shape: tuple[int, ...] = ()
@@ -39,7 +39,7 @@ class Tensor:
 
     @property
     def has_shape(self) -> bool:
-        return min((0, *self.shape)) == 0
+        return not self.shape or min(self.shape) >= 0
 
 
 def _buffers(tensors: list[Tensor]) -> list[Buffer]:
@@ -67,11 +67,17 @@ class TrtEngine:
         self._context = self._need(self._engine.create_execution_context(), "the engine gets no context")
         self._quieten_markers()
         self._by_name = hasattr(self._context, "execute_async_v3")
-        count = self._engine.num_io_tensors if self._by_name else self._engine.num_bindings
+        if self._by_name:
+            count = self._engine.num_io_tensors
+            self._get_shape, self._set_shape = self._context.get_tensor_shape, self._context.set_input_shape
+        else:
+            count = self._engine.num_bindings
+            self._get_shape, self._set_shape = self._context.get_binding_shape, self._context.set_binding_shape
         self._tensors = [self._describe(index) for index in range(count)]
         self._inputs = [tensor for tensor in self._tensors if tensor.is_input]
         self._outputs = [tensor for tensor in self._tensors if not tensor.is_input]
         self._allocators: list[Any] = []
+        self._was_poisoned = False
         if job.shapes:
             self._bind(job.shapes)
 
@@ -114,16 +120,16 @@ class TrtEngine:
             raise WorkerError(f"tensor {name!r} has the layout {layout.name}; build the engine with linear I/O")
         if on_host:
             raise WorkerError(f"tensor {name!r} holds a shape; make it a constant of the model")
-        return Tensor(name, index, is_input, numpy_type(name, dtype))
+        return Tensor(name, name if self._by_name else index, is_input, numpy_type(name, dtype))
 
     def _end(self, tensor: Tensor) -> End:
         engine = self._engine
-        shape = list(engine.get_tensor_shape(tensor.name) if self._by_name else engine.get_binding_shape(tensor.index))
+        shape = list(engine.get_tensor_shape(tensor.name) if self._by_name else engine.get_binding_shape(tensor.key))
         end = End(tensor.name, tensor.is_input, tensor.dtype.name, shape)
         if tensor.is_input and -1 in shape and self._by_name:
             end.profile = list(map(list, engine.get_tensor_profile_shape(tensor.name, 0)))
         elif tensor.is_input and -1 in shape:
-            end.profile = list(map(list, engine.get_profile_shape(0, tensor.index)))
+            end.profile = list(map(list, engine.get_profile_shape(0, tensor.key)))
         return end
 
     def ends(self) -> list[End]:
@@ -145,28 +151,25 @@ class TrtEngine:
         if sorted(names) != sorted(shapes):
             raise WorkerError(f"the engine takes {', '.join(names)}, but the model takes {', '.join(shapes)}")
         for tensor in self._inputs:
-            tensor.shape = self._shape(tensor)
+            tensor.shape = tuple(self._get_shape(tensor.key))
             self._check_takes(tensor, shapes[tensor.name])
-        self._reshape(shapes)
+        self._reshape({name: tuple(shape) for name, shape in shapes.items()})
 
-    def _reshape(self, shapes: Mapping[str, Sequence[int]]) -> None:
+    def _reshape(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
         context = self._context
         for tensor in self._inputs:
-            shape = tuple(shapes[tensor.name])
-            if shape == tensor.shape:
-                continue
-            if self._by_name:
-                accepted = context.set_input_shape(tensor.name, shape)
-            else:
-                accepted = context.set_binding_shape(tensor.index, shape)
-            self._need(accepted, f"the engine refuses the shape {list(shape)} for {tensor.name!r}")
-            tensor.shape = shape
-        for tensor in self._inputs:
+            shape = shapes[tensor.name]
+            if shape != tensor.shape:
+                if not self._set_shape(tensor.key, shape):
+                    what = f"the engine refuses the shape {list(shape)} for {tensor.name!r}"
+                    raise self.api.failure(what, self._since)
+                tensor.shape = shape
             self._make_room(tensor)
         for tensor in self._outputs:
             if tensor.has_allocator:
                 continue
-            tensor.shape = self._shape(tensor)
+            # Iterating over a Dims ends in a C++ exception, which takes twenty times as long as a slice.
+            tensor.shape = tuple(self._get_shape(tensor.key)[:])
             if tensor.has_shape:
                 self._make_room(tensor)
             elif tensor.buffer:
@@ -181,17 +184,12 @@ class TrtEngine:
     def _make_room(self, tensor: Tensor) -> None:
         """An address changes only if it must, since DLA registers it. A buffer doubles, since none is freed."""
         size = math.prod(tensor.shape) * tensor.dtype.itemsize
-        had = tensor.buffer.size if tensor.buffer else 0
-        if tensor.buffer is None or had < size:
+        if tensor.buffer is None or tensor.buffer.size < size:
+            had = tensor.buffer.size if tensor.buffer else 0
             tensor.buffer = Buffer(self.stream, max(size, 2 * had))
             if self._by_name:
                 self._need(self._context.set_tensor_address(tensor.name, tensor.buffer.address), "binding failed")
         tensor.buffer.used = size
-
-    def _shape(self, tensor: Tensor) -> tuple[int, ...]:
-        context = self._context
-        dims = context.get_tensor_shape(tensor.name) if self._by_name else context.get_binding_shape(tensor.index)
-        return tuple(dims[:])  # iterating over a Dims ends in a C++ exception, which takes twenty times as long
 
     def _allocator(self, tensor: Tensor) -> Any:
         """For an output whose shape depends on the data, such as that of NMS."""
@@ -257,13 +255,19 @@ class TrtEngine:
         self.download()
         self.stream.synchronize()
 
-    def infer(self, inputs: Arrays) -> Arrays:
-        """At any shapes within the profile."""
+    def infer(self, inputs: Arrays, is_timed: bool = False) -> Arrays:
+        """At any shapes within the profile.
+
+        The outputs are poisoned first, so that one that is not written cannot pass with old values. Timed calls are
+        not judged, so only the first of them pays for that.
+        """
         if any(inputs[tensor.name].shape != tensor.shape for tensor in self._inputs):
             self._reshape({name: array.shape for name, array in inputs.items()})
         self.feed(inputs)
-        for buffer in _buffers(self._outputs):
-            buffer.poison()  # so that an output that is never written cannot pass with old values
+        if not (is_timed and self._was_poisoned):
+            for buffer in _buffers(self._outputs):
+                buffer.poison()
+            self._was_poisoned = True
         self.enqueue()
         self.download()
         self.stream.synchronize()

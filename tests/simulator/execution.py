@@ -50,6 +50,7 @@ class Execution:
         self.host, self.host_pace = random.Random(0), 1
         self.has_detailed_markers = plan["detailed"]
         self.last_used_ms = None
+        self.is_looked_at = False
         simulation.hold_for_the_gpu(CONTEXT_KB)
 
     def compute(self, inputs):
@@ -95,7 +96,7 @@ class Execution:
                 )
                 allocator.notify_shape(name, value.shape)
             assert value.nbytes <= len(cudart.device[address])
-            if fault != "unwritten":
+            if fault != "unwritten" and (fault != "written once" or self.computed == 1):
                 ctypes.memmove(address, value.tobytes(), value.nbytes)
 
     def milliseconds(self):
@@ -159,8 +160,9 @@ class Execution:
         if self.core is not None and self.core not in stream.when_done:
             simulation.set_dla(self.core, "active")
             stream.when_done.add(self.core)
-        # Computing is slow, so it is done only when somebody is about to look: for poisoned outputs.
-        if cudart.poisoned or (self.allocators and not self.runs):
+        # Computing is slow, so it is done only when somebody looks: once the outputs have been poisoned.
+        self.is_looked_at |= bool(cudart.poisoned)
+        if self.is_looked_at or (self.allocators and not self.runs):
             self.write_outputs()
             cudart.poisoned.clear()
         if SETTINGS.get("leak_kb"):
