@@ -29,7 +29,7 @@ def test_the_example_is_recorded_passes_again_and_names_slower_code(project, on_
     stored = json.loads(next(project.root.glob("run/[!.]*/*/reader/gpu-fp16-dense.json")).read_text())
     print(stored["layers"])
     assert [row["calls"] >= 1 for row in stored["layers"][:2]] == [True, True]
-    project.edit("    frame = inputs", "    sum(range(100_000))\n    frame = inputs", "suites/reader.py")
+    project.edit("    frame = inputs", "    sum(range(1_000_000))\n    frame = inputs", "suites/reader.py")
     test = "latency[gpu-fp16-dense]"
     message = on_gpu(f"suites/reader.toml::{test}").messages[test]
     assert re.search(r"where +\+.* ms  the code between the stages", message), message

@@ -15,7 +15,8 @@ from pytest_jetson.records.record_files import read_measurement
 from pytest_jetson.suite.matrix import Variant
 from pytest_jetson.suite.schema import Compare
 
-RECORDED = sorted((REPOSITORY / "baselines/cuda").glob("*/*/gpu-*.json"))
+RECORDINGS = REPOSITORY / "baselines/cuda"
+ENGINES = sorted([*RECORDINGS.glob("*/detector/gpu-*.json"), *RECORDINGS.glob("*/digits/gpu-*.json")])
 
 
 def against(old, new):
@@ -77,7 +78,7 @@ def slowed(recorded, ms):
     return replace(recorded, timing=replace(recorded.timing, rounds=list(map(slower, recorded.timing.rounds))))
 
 
-@pytest.mark.parametrize("path", RECORDED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.parametrize("path", ENGINES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_half_of_a_real_recording_holds_against_the_other_and_ten_microseconds_are_caught(path):
     whole = read_measurement(path)
     rounds = whole.timing.rounds
@@ -85,6 +86,17 @@ def test_half_of_a_real_recording_holds_against_the_other_and_ten_microseconds_a
     assert compare_latency(old, new, 0.05).compute.basis is Basis.HELD
     assert against(old, new).outcome == "passed"
     assert against(old, slowed(new, 0.01)).outcome == "failed"
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_a_real_pipeline_on_a_host_of_changing_speed_is_undecided_until_it_is_far_slower(precision):
+    (path,) = RECORDINGS.glob(f"*/reader/gpu-{precision}-dense.json")
+    timing = read_measurement(path).timing
+    rounds = [one.samples for one in timing.rounds]
+    assert judge_latency(rounds[:6], rounds[6:], 0.05).status == "inconclusive"
+    assert judge_latency(rounds, rounds[::-1], timing.tolerance).status == "ok"
+    slower = [[4 * sample for sample in one] for one in rounds]
+    assert judge_latency(rounds, slower, timing.tolerance).status == "regressed"
 
 
 def test_real_runs_of_an_unchanged_and_of_a_rebuilt_engine_pass(corpus):
