@@ -43,5 +43,7 @@ def test_sparse_int8_is_right_or_is_given_a_cure_that_works(check):
     session, _ = check("int8", "sparse", limit)
     if session[test] == "failed":
         assert session.says(test, "adds a residual shortcut at the wrong scale", "build.keep_fp16")
-        session, _ = check("int8", "sparse", f'keep_fp16 = ["*.conv2"]{limit}')
+        session, build = check("int8", "sparse", f'keep_fp16 = ["*.conv2"]{limit}')
+        # The builder may then leave the other layers in fp16 too, which must not pass as int8.
+        assert (session["build[gpu-int8-sparse-b32]"] == "passed") == (build["precisions"].get("int8", 0) >= 10)
     assert session[test] == "passed", session.output
