@@ -145,6 +145,20 @@ def test_a_slowdown_names_the_stage_or_the_code_between(pipe, board, monkeypatch
     assert pipe.run(PIPE, "-k", "latency").says(LATENCY, "cause     a change of the pipeline's code or its stages")
 
 
+def test_stages_that_run_in_threads_are_timed(pipe, board):
+    body = """
+    with ThreadPoolExecutor(2) as pool:
+        tasks = {name: pool.submit(stages[name].infer, inputs["frame"]) for name in ("First", "second")}
+        return {name: task.result()["y"] for name, task in tasks.items()}
+"""
+    function(pipe, body, "from concurrent.futures import ThreadPoolExecutor")
+    assert pipe.run(PIPE, "--jetson-update", "--jetson-strict").status == 0
+    stored = json.loads(next(pipe.root.glob("baselines/*/*/pipe/gpu-fp16-dense.json")).read_text())
+    first, second, _ = stored["layers"]
+    assert first["calls"] == second["calls"] == 1
+    assert stored["timing"]["rounds"][0]["median_ms"] >= 0.99 * max(first["ms"], second["ms"]) > 0
+
+
 def test_random_numbers_are_alike_on_both_sides_and_the_inputs_may_be_written_to(pipe):
     noise = '\n    inputs["frame"] += np.random.normal(size=16) + random.random() + OFFSET'
     function(pipe, noise + BODY, before="import random\nOFFSET = np.random.rand()")

@@ -7,11 +7,13 @@ import heapq
 import itertools
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 PACED = "frames"  # the name of a member's thread
 LEAST_SLEEP_MS = 0.05
 _sleep = time.sleep
 _start = threading.Thread.start
+_submit = ThreadPoolExecutor.submit
 _waiting = []
 _order = itertools.count()
 
@@ -68,6 +70,30 @@ def start(thread):
     _start(thread)
 
 
+def submit(pool, task, *arguments, **keywords):
+    """A pool's task begins when it is handed over, and whoever takes its result has waited for its end."""
+    clock_ms = host.clock_ms
+
+    def on_the_clock():
+        nonlocal clock_ms
+        wait_until(clock_ms)
+        returned = task(*arguments, **keywords)
+        clock_ms = host.clock_ms
+        return returned
+
+    future = _submit(pool, on_the_clock)
+    result = future.result
+
+    def waited_for(timeout=None):
+        returned = result(timeout)
+        wait_until(clock_ms)
+        return returned
+
+    future.result = waited_for
+    return future
+
+
+ThreadPoolExecutor.submit = submit
 time.perf_counter = lambda: host.clock_ms / 1000
 time.sleep = sleep
 threading.Thread.start = start
