@@ -19,6 +19,5 @@ def suspect_kernels(layers: Sequence[Layer]) -> list[str]:
     return [
         f"the kernel {_ADDS_UNSCALED} runs {counted(len(suspects), 'layer')}, such as {short(most_fused.name)}",
         "in TensorRT 8.5 that kernel adds a residual shortcut at the wrong scale; build the model dense, or name "
-        "each convolution that feeds an Add in model.dense_layers",
-        "naming them in build.keep_fp16 avoids the kernel too, but can leave almost no layer in int8",
+        "each convolution that feeds an Add in build.keep_fp16, which can leave almost no layer in int8",
     ]
