@@ -160,7 +160,7 @@ class TrtEngine:
         for tensor in self._inputs:
             shape = shapes[tensor.name]
             if shape != tensor.shape:
-                if not self._set_shape(tensor.key, shape):
+                if not self._set_shape(tensor.key, shape):  # `_need` would format the message in every frame
                     what = f"the engine refuses the shape {list(shape)} for {tensor.name!r}"
                     raise self.api.failure(what, self._since)
                 tensor.shape = shape
@@ -274,7 +274,7 @@ class TrtEngine:
         return {tensor.name: self._read(tensor) for tensor in self._outputs}
 
     def _read(self, tensor: Tensor) -> np.ndarray:
-        if (tensor.has_allocator and not tensor.has_shape) or (tensor.buffer is None and 0 not in tensor.shape):
+        if not tensor.has_shape or (tensor.buffer is None and 0 not in tensor.shape):
             raise self.api.failure(f"the engine gave no output {tensor.name!r}", self._since)
         if tensor.buffer is None:
             return np.empty(tensor.shape, tensor.dtype)
