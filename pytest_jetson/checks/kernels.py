@@ -18,6 +18,6 @@ def suspect_kernels(layers: Sequence[Layer]) -> list[str]:
     most_fused = max(suspects, key=lambda layer: layer.name.count(" + "))
     return [
         f"the kernel {_ADDS_UNSCALED} runs {counted(len(suspects), 'layer')}, such as {short(most_fused.name)}",
-        "in TensorRT 8.5 that kernel adds a residual shortcut at the wrong scale; build the model dense, or name "
-        "each convolution that feeds an Add in build.keep_fp16, which can leave almost no layer in int8",
+        "in TensorRT 8.5 that kernel adds a residual shortcut at the wrong scale, so a layer of these is wrong if it "
+        "holds an Add; keep each convolution that feeds an Add dense, and name it in model.dense_layers",
     ]

@@ -9,10 +9,11 @@ def check(project, on_gpu):
     """Builds one variant and judges its outputs. Returns the session and what was stored of the build."""
     model = resnet18(project.root / "suites")
 
-    def run(precision, sparsity="dense", build=""):
+    def run(precision, sparsity="dense", build="", dense_layers=()):
         matrix = f'[matrix]\nprecision = "{precision}"\nsparsity = "{sparsity}"\nbatch = 32\n'
         keys = f"[build]\nmin_precision_layers = 10\n{build}\n"
-        project.write("suites/net.toml", model + matrix + keys)
+        head = model.replace("[model]\n", f"[model]\ndense_layers = {list(dense_layers)}\n")
+        project.write("suites/net.toml", head + matrix + keys)
         session = on_gpu("-k", "not latency")
         return session, project.stored(f"gpu-{precision}-{sparsity}-b32", "run")["build"]
 
@@ -42,8 +43,6 @@ def test_sparse_int8_is_right_or_is_given_a_cure_that_works(check):
     limit = "\n[accuracy]\nmax_relative_error = 0.15"  # the faulty kernel stays within the default
     session, _ = check("int8", "sparse", limit)
     if session[test] == "failed":
-        assert session.says(test, "adds a residual shortcut at the wrong scale", "build.keep_fp16")
-        session, build = check("int8", "sparse", f'keep_fp16 = ["*.conv2"]{limit}')
-        # The builder may then leave the other layers in fp16 too, which must not pass as int8.
-        assert (session["build[gpu-int8-sparse-b32]"] == "passed") == (build["precisions"].get("int8", 0) >= 10)
-    assert session[test] == "passed", session.output
+        assert session.says(test, "adds a residual shortcut at the wrong scale", "model.dense_layers")
+        session, _ = check("int8", "sparse", limit, dense_layers=["*.conv2"])
+    assert len(session.only("passed")) == 3, session.output

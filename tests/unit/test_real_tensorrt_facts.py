@@ -100,7 +100,7 @@ def test_the_sparse_kernel_that_adds_at_the_wrong_scale_is_named():
     sound = Layer("c + add + relu", tactic="sm80_xmma_fprop_sparse_conv_interleaved_i8i8")
     assert suspect_kernels([sound, Layer("copy")]) == []
     lines = suspect_kernels([Layer("a + relu", tactic=faulty), Layer("b + add + relu", tactic=faulty), sound])
-    assert lines[0].endswith("runs 2 layers, such as b + add + relu") and "build.keep_fp16" in lines[1]
+    assert lines[0].endswith("runs 2 layers, such as b + add + relu") and "model.dense_layers" in lines[1]
 
 
 def test_a_slowdown_that_is_spread_over_many_layers_names_the_first():
