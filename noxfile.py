@@ -43,7 +43,15 @@ ON_THE_OLDEST = [
     "tests/test_workloads.py::test_budgets_for_what_deployment_feels",
 ]
 ON_PYTORCH = "tests/real_gpu/test_pytorch.py"
-ON_TENSORRT = ("weights", "int8", "graphs", "commands", "deployed", "pipelines")
+ON_TENSORRT = {
+    "weights": ["tests/real_tensorrt/test_weights.py"],
+    "int8_examples": ["tests/real_tensorrt/test_int8.py", "-k", "digits or detector"],
+    "int8_downloads": ["tests/real_tensorrt/test_int8.py", "-k", "not (digits or detector)"],
+    "graphs": ["tests/real_tensorrt/test_graphs.py"],
+    "commands": ["tests/real_tensorrt/test_commands.py"],
+    "deployed": ["tests/real_tensorrt/test_deployed.py"],
+    "pipelines": ["tests/real_tensorrt/test_pipelines.py"],
+}
 
 
 @nox.session
@@ -113,7 +121,7 @@ def tensorrt(session, part):
     """
     session.install("-U", "pip==25.0.1")
     session.install("-e", ".[test]", "scikit-learn")  # for its two photographs
-    session.run("pytest", f"tests/real_tensorrt/test_{part}.py", *session.posargs)
+    session.run("pytest", *ON_TENSORRT[part], *session.posargs)
 
 
 @nox.session(python="3.10")
