@@ -79,6 +79,8 @@ def _cure_for_noise(comparison: Comparison, gated: Gated) -> str:
         return "the host sets the pace, and the baseline has no GPU time without it; record one with --jetson-update"
     if new.timing and any(one.build for one in new.timing.rounds):
         return "its builds may differ by more than that; raise latency.builds and rounds, or the tolerance"
+    if new.parts and new.environment.module == "cuda":
+        return "a frame's time depends on the host's CPU; run again on a quiet machine, or raise latency.tolerance"
     if new.environment.clocks_locked or new.environment.module == "cuda":
         return "raise latency.rounds, and record the baseline again"
     return "lock the clocks (sudo jetson_clocks) and run again"

@@ -5,6 +5,7 @@ import re
 import shutil
 
 import models
+import pytest
 
 CACHED = """net (float[1, 1, 4] x, float[1, P, 4] past) => (float[1, T, 4] present) {
     joined = Concat<axis=1>(past, x)
@@ -21,16 +22,17 @@ def test_grows(jetson):
 """
 
 
-def test_the_example_is_recorded_passes_again_and_names_slower_code(project, on_gpu):
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_the_example_is_recorded_passes_again_and_names_slower_code(project, on_gpu, precision):
     project.copy_examples()
     shutil.rmtree("baselines")
-    assert on_gpu("suites/reader.toml", "--jetson-update").status == 0
-    assert on_gpu("suites/reader.toml").status == 0
-    stored = json.loads(next(project.root.glob("run/[!.]*/*/reader/gpu-fp16-dense.json")).read_text())
+    assert on_gpu("suites/reader.toml", "-k", precision, "--jetson-update").status == 0
+    assert on_gpu("suites/reader.toml", "-k", precision).status == 0
+    stored = json.loads(next(project.root.glob(f"run/[!.]*/*/reader/gpu-{precision}-dense.json")).read_text())
     print(stored["layers"])
     assert [row["calls"] >= 1 for row in stored["layers"][:2]] == [True, True]
     project.edit("    frame = inputs", "    sum(range(1_000_000))\n    frame = inputs", "suites/reader.py")
-    test = "latency[gpu-fp16-dense]"
+    test = f"latency[gpu-{precision}-dense]"
     message = on_gpu(f"suites/reader.toml::{test}").messages[test]
     assert re.search(r"where +\+.* ms  the code between the stages", message), message
 

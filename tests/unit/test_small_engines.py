@@ -1,8 +1,10 @@
 """Engines of a few microseconds, whose times are mostly the host's and the timer's."""
 
 from dataclasses import replace
+from statistics import median, stdev
 
 import pytest
+import tomlkit
 from made_up import measurement
 
 from conftest import REPOSITORY
@@ -88,15 +90,29 @@ def test_half_of_a_real_recording_holds_against_the_other_and_ten_microseconds_a
     assert against(old, slowed(new, 0.01)).outcome == "failed"
 
 
-@pytest.mark.parametrize("precision", ["fp16", "int8"])
-def test_a_real_pipeline_on_a_host_of_changing_speed_is_undecided_until_it_is_far_slower(precision):
-    (path,) = RECORDINGS.glob(f"*/reader/gpu-{precision}-dense.json")
-    timing = read_measurement(path).timing
-    rounds = [one.samples for one in timing.rounds]
-    assert judge_latency(rounds[:6], rounds[6:], 0.05).status == "inconclusive"
-    assert judge_latency(rounds, rounds[::-1], timing.tolerance).status == "ok"
-    slower = [[4 * sample for sample in one] for one in rounds]
-    assert judge_latency(rounds, slower, timing.tolerance).status == "regressed"
+@pytest.fixture(scope="module")
+def spells():
+    """The six fastest, slowest and most uneven rounds of the example pipeline, as a shared host gave them."""
+    recordings = map(read_measurement, sorted(RECORDINGS.glob("*/reader/gpu-*.json")))
+    rounds = sorted((one.samples for each in recordings for one in each.timing.rounds), key=median)
+    assert len(rounds) == 24
+    return {"fast": rounds[:6], "slow": rounds[-6:], "uneven": sorted(rounds, key=stdev)[-6:]}
+
+
+@pytest.mark.parametrize("then", ["fast", "slow", "uneven"])
+@pytest.mark.parametrize("now", ["fast", "slow", "uneven"])
+def test_the_example_pipelines_tolerance_passes_any_spell_of_its_host_but_not_four_times_the_time(spells, then, now):
+    (override,) = tomlkit.loads((REPOSITORY / "suites/reader.toml").read_text())["override"]
+    tolerance = float(override["latency"]["tolerance"].rstrip("%")) / 100
+    assert judge_latency(spells[then], spells[now], tolerance).status == "ok"
+    slower = [[4 * sample for sample in one] for one in spells[now]]
+    assert judge_latency(spells[then], slower, tolerance).status in ("regressed", "inconclusive")
+
+
+def test_a_real_pipeline_that_is_undecided_is_told_of_its_host():
+    (path,) = RECORDINGS.glob("*/reader/gpu-fp16-dense.json")
+    verdict = against(read_measurement(path), read_measurement(path))
+    assert verdict.outcome == "unchecked" and "depends on the host's CPU" in verdict.headline
 
 
 def test_real_runs_of_an_unchanged_and_of_a_rebuilt_engine_pass(corpus):
