@@ -9,10 +9,10 @@ def check(project, on_gpu):
     """Builds one variant and judges its outputs. Returns the session and what was stored of the build."""
     model = resnet18(project.root / "suites")
 
-    def run(precision, sparsity="dense", build="", dense_layers=()):
+    def run(precision, sparsity="dense", build="", model_keys=""):
         matrix = f'[matrix]\nprecision = "{precision}"\nsparsity = "{sparsity}"\nbatch = 32\n'
         keys = f"[build]\nmin_precision_layers = 10\n{build}\n"
-        head = model.replace("[model]\n", f"[model]\ndense_layers = {list(dense_layers)}\n")
+        head = model.replace("[model]\n", f"[model]\n{model_keys}\n")
         project.write("suites/net.toml", head + matrix + keys)
         session = on_gpu("-k", "not latency")
         return session, project.stored(f"gpu-{precision}-{sparsity}-b32", "run")["build"]
@@ -44,5 +44,5 @@ def test_sparse_int8_is_right_or_is_given_a_cure_that_works(check):
     session, _ = check("int8", "sparse", limit)
     if session[test] == "failed":
         assert session.says(test, "adds a residual shortcut at the wrong scale", "model.dense_layers")
-        session, _ = check("int8", "sparse", limit, dense_layers=["*.conv2"])
+        session, _ = check("int8", "sparse", limit, model_keys='dense_layers = ["*.conv2"]')
     assert len(session.only("passed")) == 3, session.output
