@@ -4,7 +4,6 @@ from dataclasses import replace
 from statistics import median, stdev
 
 import pytest
-import tomlkit
 from made_up import measurement
 
 from conftest import REPOSITORY
@@ -14,6 +13,7 @@ from pytest_jetson.checks.gate import judge_latency, judge_timed
 from pytest_jetson.checks.latency import judge_against_baseline
 from pytest_jetson.checks.relations import judge_compare
 from pytest_jetson.records.record_files import read_measurement
+from pytest_jetson.suite.load import load
 from pytest_jetson.suite.matrix import Variant
 from pytest_jetson.suite.schema import Compare
 
@@ -91,6 +91,23 @@ def test_half_of_a_real_recording_holds_against_the_other_and_ten_microseconds_a
 
 
 @pytest.fixture(scope="module")
+def tolerance():
+    """The example pipeline's, on device `cuda`."""
+    (override,) = load(REPOSITORY / "suites/reader.toml").document.override
+    return override.latency.tolerance
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_a_real_pipeline_on_a_host_of_changing_speed_is_undecided_until_it_is_far_slower(tolerance, precision):
+    (path,) = RECORDINGS.glob(f"*/reader/gpu-{precision}-dense.json")
+    rounds = [one.samples for one in read_measurement(path).timing.rounds]
+    assert judge_latency(rounds[:6], rounds[6:], 0.05).status == "inconclusive"
+    assert judge_latency(rounds, rounds[::-1], tolerance).status == "ok"
+    slower = [[4 * sample for sample in one] for one in rounds]
+    assert judge_latency(rounds, slower, tolerance).status == "regressed"
+
+
+@pytest.fixture(scope="module")
 def spells():
     """The six fastest, slowest and most uneven rounds of the example pipeline, as a shared host gave them."""
     recordings = map(read_measurement, sorted(RECORDINGS.glob("*/reader/gpu-*.json")))
@@ -101,9 +118,7 @@ def spells():
 
 @pytest.mark.parametrize("then", ["fast", "slow", "uneven"])
 @pytest.mark.parametrize("now", ["fast", "slow", "uneven"])
-def test_the_example_pipelines_tolerance_passes_any_spell_of_its_host_but_not_four_times_the_time(spells, then, now):
-    (override,) = tomlkit.loads((REPOSITORY / "suites/reader.toml").read_text())["override"]
-    tolerance = float(override["latency"]["tolerance"].rstrip("%")) / 100
+def test_the_examples_tolerance_passes_any_spell_of_its_host_but_not_four_times_the_time(spells, tolerance, then, now):
     assert judge_latency(spells[then], spells[now], tolerance).status == "ok"
     slower = [[4 * sample for sample in one] for one in spells[now]]
     assert judge_latency(spells[then], slower, tolerance).status in ("regressed", "inconclusive")
