@@ -86,13 +86,22 @@ def test_errors_that_a_build_gets_over_are_shown_and_the_timing_caches_get_no_no
 
 
 def test_tf32_kernels_are_named_also_in_what_an_earlier_release_stored(tmp_path):
-    (path,) = (REPOSITORY / "baselines/cuda").glob("*/digits/gpu-fp16-dense.json")
-    now = read_measurement(path)
+    path = REPOSITORY / "tests/slowdown/baseline.json"
+    now = read_measurement(path, with_accuracy=False)
     stored = json.loads(path.read_text())
     for counts in (stored["build"]["precisions"], stored["build"]["product_precisions"]):
         counts["fp32"] = counts.get("fp32", 0) + counts.pop("tf32")
     (tmp_path / path.name).write_text(json.dumps(stored).replace('"tf32"', '"fp32"'))
-    assert read_measurement(tmp_path / path.name) == now
+    assert read_measurement(tmp_path / path.name, with_accuracy=False) == now
+
+
+@pytest.mark.parametrize("suite", ["detector", "digits"])
+def test_an_examples_recordings_are_of_one_run_and_in_the_precision_that_they_name(suite):
+    """A replayed `compare` sets one against another."""
+    recordings = [read_measurement(path) for path in (REPOSITORY / "baselines/cuda").glob(f"*/{suite}/gpu-*.json")]
+    assert len({one.taken[:10] for one in recordings}) == 1
+    for one in recordings:
+        assert list(one.build.product_precisions) == [one.variant.split("-")[1]]
 
 
 def test_the_sparse_kernel_that_adds_at_the_wrong_scale_is_named():
