@@ -56,7 +56,7 @@ class TrtBackend:
         return self.cache.find("engines", digest(job.key, self._stack))
 
     def build(self, job: Job, again: bool) -> Path:
-        """`again` also ignores the timing cache, which would choose the same kernels."""
+        """`again` also ignores our timing cache, which would choose the same kernels. The user's own still applies."""
 
         def make(folder: Path) -> None:
             since = len(self.api.log)
