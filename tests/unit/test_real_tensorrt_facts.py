@@ -96,7 +96,7 @@ def test_tf32_kernels_are_named_also_in_what_an_earlier_release_stored(tmp_path)
 
 
 @pytest.mark.parametrize("suite", ["detector", "digits"])
-def test_an_examples_recordings_are_of_one_run_and_in_the_precision_that_they_name(suite):
+def test_an_examples_recordings_are_of_one_day_and_in_the_precision_that_they_name(suite):
     """A replayed `compare` sets one against another."""
     recordings = [read_measurement(path) for path in (REPOSITORY / "baselines/cuda").glob(f"*/{suite}/gpu-*.json")]
     assert len({one.taken[:10] for one in recordings}) == 1
