@@ -6,6 +6,7 @@ The folder keeps the suites, their baselines and each session's output, so the p
 `TENSORRT_PYTHON` names the Python that has TensorRT, and for the last part Polygraphy and ONNX Runtime too.
 """
 
+import itertools
 import json
 import os
 import re
@@ -18,6 +19,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+
+from pytest_jetson.checks.comparison import compare_latency
+from pytest_jetson.checks.latency import judge_against_baseline
+from pytest_jetson.records.record_files import read_measurement
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(REPOSITORY / "tests"), str(REPOSITORY / "tests/real_models")]
@@ -111,6 +116,32 @@ def rebuilds():
     return hold("large, rebuilt", [latency(f"rebuilt-{run}", "large", "--jetson-rebuild") for run in range(5)])
 
 
+def against_each_other(example, precision, count):
+    """Builds an example's engine anew several times, and judges each build with each other one as its baseline."""
+    shutil.copytree(REPOSITORY / "suites", "examples", dirs_exist_ok=True)
+    variant = f"gpu-{precision}-dense"
+    builds = []
+    for run in range(count):
+        name = f"{example}-{precision}-{run}"
+        pytest(name, f"examples/{example}.toml::latency[{variant}]", "--jetson-rebuild")
+        (stored,) = Path(f"runs/{name}").glob(f"*/*/{example}/{variant}.json")
+        builds.append(read_measurement(stored))
+    pairs = [compare_latency(old, new, 0.05) for old, new in itertools.permutations(builds, 2)]
+    outcomes = Counter(str(judge_against_baseline(pair).outcome) for pair in pairs)
+    times = ", ".join(f"{1000 * build.typical('held_ms'):.1f}" for build in builds)
+    print(f"{example} in {precision}: builds of {times} us; pairs {dict(outcomes)}")
+    return not outcomes["failed"]
+
+
+def rebuilt_digits():
+    met = [against_each_other("digits", precision, 5) for precision in ("int8", "fp16")]
+    return all(met)
+
+
+def rebuilt_detector():
+    return against_each_other("detector", "int8", 3)
+
+
 def is_explained(result, kept):
     """The cause is the changed key, and every layer that is named was kept in fp32, or converts for one."""
     named = re.findall(r"(?m)^  (?:where)? +\+[\d.]+ ms  (.*)", result["message"])
@@ -159,7 +190,10 @@ def polygraphy():
     return their_time >= cold and their_time >= 5 * second
 
 
-PARTS = {part.__name__: part for part in (unchanged, timer, night, rebuilds, slowdowns, polygraphy)}
+PARTS = {
+    part.__name__: part
+    for part in (unchanged, timer, night, rebuilds, rebuilt_digits, rebuilt_detector, slowdowns, polygraphy)
+}
 
 
 def main(folder, *names):

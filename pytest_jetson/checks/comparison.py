@@ -12,8 +12,9 @@ from ..records.measurement import TIME, Measurement, Quantity, Round
 from ..worker.codec import Word
 from .caveats import is_enqueue_bound
 from .conditions import Shift, obstacles
-from .gate import LatencyVerdict, Status, judge_figure, judge_timed, typical
+from .gate import TIMER_ERROR_MS, LatencyVerdict, Status, judge_figure, judge_timed, typical
 from .layer_diff import has_profile
+from .rebuilds import timing_error_ms
 from .verdict import amount, change
 
 DEFAULT_TOLERANCE = 0.05
@@ -46,6 +47,7 @@ class Gated:
     tolerance: float
     gate: LatencyVerdict  # its ratio is above 1 for what is worse
     quantity: Quantity = TIME
+    error_ms: float = TIMER_ERROR_MS  # a time may rise by this much, whatever the tolerance
 
     @property
     def title(self) -> str:
@@ -100,10 +102,10 @@ def tolerance_for(quantity: Quantity) -> float:
     return DEFAULT_TOLERANCE if quantity.tolerance is None else quantity.tolerance
 
 
-def _gated(basis: Basis, before: Series, after: Series, tolerance: float) -> Gated | None:
+def _gated(basis: Basis, before: Series, after: Series, tolerance: float, error_ms: float) -> Gated | None:
     if not (before and after):
         return None
-    return Gated(basis, before, after, tolerance, judge_timed(before, after, tolerance))
+    return Gated(basis, before, after, tolerance, judge_timed(before, after, tolerance, error_ms), TIME, error_ms)
 
 
 def _rounds(measurement: Measurement) -> list[Round]:
@@ -176,7 +178,7 @@ class Comparison:
     def tail(self) -> Gated | None:
         if self.tail_tolerance is None:
             return None
-        return _gated(Basis.TAIL, _tails(self.old), _tails(self.new), self.tail_tolerance)
+        return _gated(Basis.TAIL, _tails(self.old), _tails(self.new), self.tail_tolerance, self.compute.error_ms)
 
     @property
     def risen(self) -> Gated | None:
@@ -225,9 +227,9 @@ class Comparison:
     def far_moved(self) -> list[Gated]:
         """The figures that are not gated, and are clearly worse all the same."""
         far = max(FAR, self.compute.tolerance)
-        found = [_gated(Basis.PERIOD, _periods(self.old), _periods(self.new), far)]
+        found = [_gated(Basis.PERIOD, _periods(self.old), _periods(self.new), far, self.compute.error_ms)]
         if self.tail_tolerance is None:
-            found.insert(0, _gated(Basis.TAIL, _tails(self.old), _tails(self.new), far))
+            found.insert(0, _gated(Basis.TAIL, _tails(self.old), _tails(self.new), far, self.compute.error_ms))
         return [each for each in found if each and each.has_risen]
 
 
@@ -236,15 +238,17 @@ def compare_latency(
 ) -> Comparison | None:
     """None if the two have no timing in common. `anyway` overlooks the state of their boards."""
     without_host = is_enqueue_bound(old) or is_enqueue_bound(new)
+    error_ms = timing_error_ms(old, new)
     for (basis, before), (_, after) in zip(_stand_ins(old, without_host), _stand_ins(new, without_host)):
         if basis in (Basis.HELD, Basis.MEDIAN):
             before, after = _independent(old, before, new, after, tolerance)
-        compute = _gated(basis, before, after, tolerance)
+        compute = _gated(basis, before, after, tolerance, error_ms)
         if not compute:
             continue
         enqueue = None
         if basis is Basis.HELD and is_enqueue_bound(new):
-            enqueue = _gated(Basis.ENQUEUE, _enqueues(old), _enqueues(new), max(tolerance, LEAST_ENQUEUE_TOLERANCE))
+            wider = max(tolerance, LEAST_ENQUEUE_TOLERANCE)
+            enqueue = _gated(Basis.ENQUEUE, _enqueues(old), _enqueues(new), wider, error_ms)
         return Comparison(old, new, compute, enqueue, tail_tolerance, [] if anyway else obstacles(old, new))
     return None
 

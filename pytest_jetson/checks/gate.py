@@ -84,9 +84,11 @@ def typical(rounds: Rounds) -> float:
     return median(map(median, rounds))
 
 
-def judge_timed(baseline: Rounds, current: Rounds, tolerance: float) -> LatencyVerdict:
+def judge_timed(
+    baseline: Rounds, current: Rounds, tolerance: float, error_ms: float = TIMER_ERROR_MS
+) -> LatencyVerdict:
     """As `judge_latency`, for times that a timer took: a difference within its own error is no slowdown."""
-    error = TIMER_ERROR_MS / typical(baseline)
+    error = error_ms / typical(baseline)
     found = judge_latency(baseline, current, max(tolerance, error))
     is_unmeasurable = found.ratio <= 1 + error and found.interval[1] <= 1 + 2 * error
     if found.status is Status.INCONCLUSIVE and is_unmeasurable:

@@ -31,8 +31,9 @@ def _key(gated: Gated) -> Key:
 def _limit(gated: Gated) -> str:
     name = "tail_tolerance" if gated.basis is Basis.TAIL else "tolerance"
     limit = f"{name} {percent(gated.tolerance)}"
-    if not gated.quantity.name and gated.tolerance * typical(gated.before) < TIMER_ERROR_MS:
-        limit += f", or the timer's error of {TIMER_ERROR_MS:g} ms"
+    if not gated.quantity.name and gated.tolerance * typical(gated.before) < gated.error_ms:
+        whose = "builder's" if gated.error_ms > TIMER_ERROR_MS else "timer's"
+        limit += f", or the {whose} error of {gated.error_ms:.2g} ms"
     return f"({limit}){_IN.get(gated.basis, '')}"
 
 
@@ -115,6 +116,12 @@ def _conclusion(comparison: Comparison, other: str) -> Verdict:
 def _ungated_notes(comparison: Comparison) -> list[str]:
     """What looks worse, and fails nothing."""
     notes = []
+    compute = comparison.compute
+    if compute.gate.ratio > 1 + max(compute.tolerance, TIMER_ERROR_MS / typical(compute.before)):
+        notes.append(
+            f"this build is {compute.movement}, since the builder chose other kernels and nothing else changed; "
+            "--jetson-rebuild chooses again, and build.timing_cache pins the choice"
+        )
     enqueue = comparison.enqueue
     if enqueue and comparison.has_median_risen:
         notes.append(f"the median rose, since enqueueing takes {_now_and_then(enqueue)}; a host can drift that much")

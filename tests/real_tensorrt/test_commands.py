@@ -6,6 +6,7 @@ import subprocess
 
 import models
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from cases import REPOSITORY
@@ -30,6 +31,16 @@ def test_rounds_take_turns_over_builds(project, on_gpu):
     assert on_gpu("--jetson-update").status == 0
     assert [one["build"] for one in project.stored(VARIANT)["timing"]["rounds"]] == [1, 2, 1, 2]
     assert on_gpu()[f"latency[{VARIANT}]"] == "passed"
+
+
+def test_a_timing_cache_pins_the_kernels_of_a_small_engine(project, on_gpu):
+    def kernels():
+        assert on_gpu("-k", "build", "--jetson-rebuild").status == 0
+        return [(layer["name"], layer["tactic"]) for layer in project.stored("gpu-fp16-dense", "run")["layers"]]
+
+    digits = onnx.load(str(REPOSITORY / "suites/digits/digits.onnx"))
+    project.suite('[build]\nio = "fp16"\ntiming_cache = "net.timing"', "fp16", digits)
+    assert kernels() == kernels() == kernels()
 
 
 def test_plain_tensorrt_runs_an_exported_engine(project, on_gpu, tensorrt_python):
