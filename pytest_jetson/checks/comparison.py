@@ -86,6 +86,13 @@ class Gated:
         return self.gate.status is Status.REGRESSED
 
     @property
+    def is_an_unlucky_build(self) -> bool:
+        """Slower than the tolerance and the timer allow, and within the builder's error."""
+        if self.error_ms == TIMER_ERROR_MS or self.gate.status is not Status.OK:
+            return False
+        return self.gate.ratio > 1 + max(self.tolerance, TIMER_ERROR_MS / typical(self.before))
+
+    @property
     def is_undecided(self) -> bool:
         return self.gate.status is Status.INCONCLUSIVE
 

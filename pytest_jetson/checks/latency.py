@@ -117,7 +117,7 @@ def _ungated_notes(comparison: Comparison) -> list[str]:
     """What looks worse, and fails nothing."""
     notes = []
     compute = comparison.compute
-    if compute.gate.ratio > 1 + max(compute.tolerance, TIMER_ERROR_MS / typical(compute.before)):
+    if compute.is_an_unlucky_build:
         notes.append(
             f"this build is {compute.movement}, since the builder chose other kernels and nothing else changed; "
             "--jetson-rebuild chooses again, and build.timing_cache pins the choice"
