@@ -1,0 +1,110 @@
+"""Two builds of one engine, whose kernels the builder picked anew."""
+
+from dataclasses import replace
+
+import pytest
+from made_up import measurement
+
+from pytest_jetson.checks.comparison import compare_latency
+from pytest_jetson.checks.diff import judge_diff
+from pytest_jetson.checks.latency import judge_against_baseline
+from pytest_jetson.checks.rebuilds import timing_error_ms
+from pytest_jetson.records.measurement import Build, Layer, Route, Timing
+from pytest_jetson.records.run import Origin
+
+
+def built(ms, kernels, **more):
+    """Each letter of `kernels` is one layer's tactic."""
+    layers = [Layer(f"conv{index}", ms / len(kernels), tactic=tactic) for index, tactic in enumerate(kernels)]
+    facts = {
+        "fingerprint": {"model": "a" * 64},
+        "options": {"workspace_mb": "1024"},
+        "build": Build(route=Route.FLAGS),
+        "board": {"tensorrt": "8.5.2.2"},
+    }
+    return measurement(ms, layers=layers, **{**facts, **more})
+
+
+def against(old, new, **more):
+    return judge_against_baseline(compare_latency(old, new, 0.05, **more))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "error_ms"),
+    [("aaaa", "aaaa", 0.003), ("aaaa", "aabb", 0.006), ("aaaa", "aaaab", 0.003), ("a" * 8, "b" * 8, 0.012)],
+)
+def test_the_error_grows_with_the_root_of_the_kernels_that_only_one_build_has(before, after, error_ms):
+    assert timing_error_ms(built(0.04, before), built(0.04, after)) == pytest.approx(error_ms)
+
+
+@pytest.mark.parametrize("unknown", [{"tactic": None}, {"ms": None}, {"ms": 0.0}])
+def test_kernels_that_are_unknown_or_take_no_time_allow_nothing(unknown):
+    old = built(0.04, "a" * 8)
+    new = built(0.05, "b" * 8)
+    new.layers = [replace(layer, **unknown) for layer in new.layers]
+    assert timing_error_ms(old, new) == timing_error_ms(new, old) == 0.003
+
+
+def test_an_unlucky_build_passes_and_is_told_of():
+    verdict = against(built(0.0413, "a" * 8), built(0.0509, "b" * 8))
+    limit = "(tolerance 5%, or the builder's error of 0.012 ms)"
+    assert verdict.headline == f"no regression: +23.2% against its baseline {limit}"
+    (note,) = verdict.advice
+    assert "this build is 23.2% slower" in note and "build.timing_cache" in note
+
+
+def test_a_lucky_build_is_no_gain_to_keep():
+    verdict = against(built(0.05, "a" * 8), built(0.041, "b" * 8))
+    assert (verdict.outcome, verdict.reason, verdict.advice) == ("passed", None, [])
+
+
+@pytest.mark.parametrize(("before", "after"), [(0.04, 0.053), (0.54, 0.57)])
+def test_more_than_the_builders_error_and_the_tolerance_fails(before, after):
+    verdict = against(built(before, "a" * 8), built(after, "b" * 8))
+    assert verdict.failed and ("cause", "the builder chose other kernels") in verdict.details
+
+
+def test_the_same_kernels_get_no_allowance():
+    assert against(built(0.04, "a" * 8), built(0.045, "a" * 8)).failed
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"fingerprint": {"model": "b" * 64}},
+        {"options": {"workspace_mb": "16"}},
+        {"build": Build(route=Route.CONVERTED)},
+        {"variant": "gpu-fp32-dense"},
+        {"source": Origin.IMPORTED},
+        {"board": {"tensorrt": "10.3.0"}},
+        {"board": {"tensorrt": "8.5.2.2", "power_mode": "15W"}},
+        {"board": {"tensorrt": "8.5.2.2", "module": "orin-nano"}},
+    ],
+    ids=str,
+)
+def test_any_other_change_ends_the_allowance(change):
+    assert compare_latency(built(0.04, "a" * 8), built(0.05, "b" * 8, **change), 0.05, anyway=True).is_slower
+
+
+def test_another_way_of_timing_ends_it_too():
+    old = built(0.04, "a" * 8)
+    new = built(0.05, "b" * 8)
+    old.timing = Timing({"CUDA graph": "on"}, rounds=old.timing.rounds)
+    new.timing = Timing({"CUDA graph": "off"}, rounds=new.timing.rounds)
+    assert against(old, new).failed
+
+
+def test_a_further_launch_and_the_tail_get_the_same_allowance():
+    old = built(0.04, "a" * 8, figures={"enqueue_ms": 0.038, "held_ms": 0.02, "p99_ms": 0.05})
+    new = built(0.05, "b" * 9, figures={"enqueue_ms": 0.048, "held_ms": 0.022, "p99_ms": 0.06})
+    for side in (old, new):
+        for one in side.timing.rounds:
+            one.held_samples = [one.held_ms]
+    assert against(old, new, tail_tolerance=0.1).outcome == "passed"
+    new.layers = old.layers
+    assert "enqueue" in against(old, new).headline
+
+
+def test_a_diff_judges_as_the_test_does():
+    old = built(0.04, "a" * 8)
+    assert [judge_diff(old, built(ms, "b" * 8)).is_worse for ms in (0.05, 0.06)] == [False, True]
