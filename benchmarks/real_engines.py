@@ -116,8 +116,8 @@ def rebuilds():
     return hold("large, rebuilt", [latency(f"rebuilt-{run}", "large", "--jetson-rebuild") for run in range(5)])
 
 
-def against_each_other(example, precision, count):
-    """Builds an example's engine anew several times, and judges each build with each other one as its baseline."""
+def built_anew(example, precision, count):
+    """The timings of so many builds of an example's engine."""
     shutil.copytree(REPOSITORY / "suites", "examples", dirs_exist_ok=True)
     variant = f"gpu-{precision}-dense"
     builds = []
@@ -126,11 +126,26 @@ def against_each_other(example, precision, count):
         pytest(name, f"examples/{example}.toml::latency[{variant}]", "--jetson-rebuild")
         (stored,) = Path(f"runs/{name}").glob(f"*/*/{example}/{variant}.json")
         builds.append(read_measurement(stored))
-    pairs = [compare_latency(old, new, 0.05) for old, new in itertools.permutations(builds, 2)]
-    outcomes = Counter(str(judge_against_baseline(pair).outcome) for pair in pairs)
+    return builds
+
+
+def outcome(baseline, *builds):
+    """Of a latency test. Each further build is a confirming rebuild, which counts only after a slowdown."""
+    for build in builds:
+        verdict = judge_against_baseline(compare_latency(baseline, build, 0.05))
+        if not verdict.failed:
+            break
+    return str(verdict.outcome)
+
+
+def against_each_other(example, precision, count):
+    """Each build is the baseline, the first build and the confirming rebuild in turn."""
+    builds = built_anew(example, precision, count)
+    pairs = Counter(outcome(*pair) for pair in itertools.permutations(builds, 2))
+    triples = Counter(outcome(*triple) for triple in itertools.permutations(builds, 3))
     times = ", ".join(f"{1000 * build.typical('held_ms'):.1f}" for build in builds)
-    print(f"{example} in {precision}: builds of {times} us; pairs {dict(outcomes)}")
-    return not outcomes["failed"]
+    print(f"{example} in {precision}: {times} µs; at first {dict(pairs)}, and after confirming {dict(triples)}")
+    return not triples["failed"]
 
 
 def rebuilt_digits():

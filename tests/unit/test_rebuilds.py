@@ -5,11 +5,13 @@ from dataclasses import replace
 import pytest
 from made_up import measurement
 
+from conftest import REPOSITORY
 from pytest_jetson.checks.comparison import compare_latency
 from pytest_jetson.checks.diff import judge_diff
 from pytest_jetson.checks.latency import judge_against_baseline
 from pytest_jetson.checks.rebuilds import timing_error_ms
 from pytest_jetson.records.measurement import Build, Layer, Route, Timing
+from pytest_jetson.records.record_files import read_measurement
 from pytest_jetson.records.run import Origin
 
 
@@ -108,3 +110,12 @@ def test_a_further_launch_and_the_tail_get_the_same_allowance():
 def test_a_diff_judges_as_the_test_does():
     old = built(0.04, "a" * 8)
     assert [judge_diff(old, built(ms, "b" * 8)).is_worse for ms in (0.05, 0.06)] == [False, True]
+
+
+def test_two_real_builds_of_the_example_detector_pass_unless_tensorrt_has_changed():
+    """Both are of TensorRT 8.5 on an H200."""
+    quick, slow = (read_measurement(REPOSITORY / f"tests/rebuilt/{name}.json") for name in ("quick", "slow"))
+    verdict = against(quick, slow)
+    assert verdict.outcome == "passed" and "the builder chose other kernels" in verdict.advice[0]
+    slow.environment.tensorrt = "8.6.2"
+    assert against(quick, slow).failed
