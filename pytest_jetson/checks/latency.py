@@ -28,13 +28,17 @@ def _key(gated: Gated) -> Key:
     return TAIL_KEY if gated.basis is Basis.TAIL else key_of(gated.quantity)
 
 
-def _limit(gated: Gated) -> str:
-    name = "tail_tolerance" if gated.basis is Basis.TAIL else "tolerance"
-    limit = f"{name} {percent(gated.tolerance)}"
+def _allowed(gated: Gated) -> str:
+    """The tolerance, and the error of the timing where that allows more."""
+    allowed = f"{_key(gated)[-1]} {percent(gated.tolerance)}"
     if not gated.quantity.name and gated.tolerance * typical(gated.before) < gated.error_ms:
         whose = "builder's" if gated.error_ms > TIMER_ERROR_MS else "timer's"
-        limit += f", or the {whose} error of {gated.error_ms:.2g} ms"
-    return f"({limit}){_IN.get(gated.basis, '')}"
+        allowed += f", or the {whose} error of {gated.error_ms:.2g} ms"
+    return allowed
+
+
+def _limit(gated: Gated) -> str:
+    return f"({_allowed(gated)}){_IN.get(gated.basis, '')}"
 
 
 def _now_and_then(gated: Gated) -> str:
@@ -116,10 +120,10 @@ def _conclusion(comparison: Comparison, other: str) -> Verdict:
 def _ungated_notes(comparison: Comparison) -> list[str]:
     """What looks worse, and fails nothing."""
     notes = []
-    compute = comparison.compute
-    if compute.is_an_unlucky_build:
+    unlucky = next((each for each in (comparison.compute, comparison.tail) if each and each.is_an_unlucky_build), None)
+    if unlucky:
         notes.append(
-            f"this build is {compute.movement}, since the builder chose other kernels and nothing else changed; "
+            f"this build is {unlucky.movement}{_IN.get(unlucky.basis, '')}, and the builder chose other kernels; "
             "--jetson-rebuild chooses again, and build.timing_cache pins the choice"
         )
     enqueue = comparison.enqueue
@@ -147,7 +151,7 @@ def judge_comparison(comparison: Comparison, other: str = "", remark: str = "") 
     verdict.details += explain_slowdown(comparison) if comparison.is_slower else explain(old, new)
     verdict.figure = compute.now
     gates = filter(None, (compute, comparison.tail))
-    verdict.limits = [f"{_key(each)[-1]} {percent(each.tolerance)} from {each.then}" for each in gates]
+    verdict.limits = [f"{_allowed(each)} from {each.then}" for each in gates]
     if compute.basis is Basis.HELD:
         verdict.figure += " GPU time"
     if not comparison.obstacles:

@@ -61,9 +61,14 @@ class Change:
         return notes
 
 
+def lasting_name(layer: Layer) -> str:
+    """Without Myelin's numbers, which follow the layer's place in the engine."""
+    return _GENERATED.sub("", layer.name)
+
+
 def _tokens(layer: Layer) -> set[str]:
     """The ONNX nodes that a layer's name and metadata mention."""
-    parts = (part.strip(" )") for part in _SEPARATOR.split(_GENERATED.sub("", layer.name)))
+    parts = (part.strip(" )") for part in _SEPARATOR.split(lasting_name(layer)))
     return {part for part in parts if part and not part.startswith(("(Unnamed Layer", "__my"))} | set(layer.nodes)
 
 
@@ -84,7 +89,7 @@ class _Groups:
 def _match(old: list[Layer], new: list[Layer]) -> list[Change]:
     groups = _Groups()
     sides = (old, new)
-    tokens = [[_tokens(layer) or {_GENERATED.sub("", layer.name)} for layer in side] for side in sides]
+    tokens = [[_tokens(layer) or {lasting_name(layer)} for layer in side] for side in sides]
     counts = [Counter(token for each in side for token in each) for side in tokens]
     for which in (0, 1):
         seen: Counter[str] = Counter()

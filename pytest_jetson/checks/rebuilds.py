@@ -9,19 +9,27 @@ from ..records.measurement import Measurement
 from ..records.run import Origin
 from .changes import find_changes
 from .gate import TIMER_ERROR_MS
+from .layer_diff import lasting_name
+
+MOST_BUILDERS_ERROR_MS = 0.012  # so that many kernels cannot hide a slowdown of a large engine
 
 
 def _kernels(measurement: Measurement) -> Counter[tuple[str, str]]:
-    return Counter((layer.name, layer.tactic) for layer in measurement.layers if layer.tactic and layer.ms)
+    return Counter((lasting_name(layer), layer.tactic) for layer in measurement.layers if layer.tactic and layer.ms)
 
 
-def _is_only_rebuilt(old: Measurement, new: Measurement) -> bool:
-    """Whether the same builder had the same task both times, and the two engines were timed alike."""
-    if Origin.IMPORTED in (old.source, new.source):
-        return False  # a log cannot show that the model is the same
+def _is_one_free_choice(measurement: Measurement) -> bool:
+    """Whether it is of a single build of ours, whose kernels nothing pinned."""
+    has_several = bool(measurement.timing and any(one.build for one in measurement.timing.rounds))
+    return not (measurement.source is Origin.IMPORTED or "timing_cache" in measurement.options or has_several)
+
+
+def _has_only_other_kernels(old: Measurement, new: Measurement) -> bool:
     changes = find_changes(old, new)
-    of_the_task = changes.content or changes.route or changes.is_other_variant
-    return not (of_the_task or changes.versions or changes.hardware or changes.state or changes.method)
+    of_the_build = changes.content or changes.route or changes.is_other_variant or changes.versions
+    of_the_board = changes.hardware or changes.state or changes.readings
+    has_moved = changes.placement.fell_back or changes.placement.came_back or changes.placement.counts
+    return not (of_the_build or of_the_board or has_moved or changes.method)
 
 
 def timing_error_ms(old: Measurement, new: Measurement) -> float:
@@ -31,7 +39,9 @@ def timing_error_ms(old: Measurement, new: Measurement) -> float:
     """
     before = _kernels(old)
     after = _kernels(new)
+    if not (before and after) or before == after:
+        return TIMER_ERROR_MS
+    if not (_is_one_free_choice(old) and _is_one_free_choice(new) and _has_only_other_kernels(old, new)):
+        return TIMER_ERROR_MS
     picked_otherwise = sum((before - after).values()) + sum((after - before).values())
-    if before and after and picked_otherwise and _is_only_rebuilt(old, new):
-        return TIMER_ERROR_MS * math.sqrt(picked_otherwise)
-    return TIMER_ERROR_MS
+    return min(TIMER_ERROR_MS * math.sqrt(picked_otherwise), MOST_BUILDERS_ERROR_MS)

@@ -10,7 +10,7 @@ from pytest_jetson.checks.comparison import compare_latency
 from pytest_jetson.checks.diff import judge_diff
 from pytest_jetson.checks.latency import judge_against_baseline
 from pytest_jetson.checks.rebuilds import timing_error_ms
-from pytest_jetson.records.measurement import Build, Layer, Route, Timing
+from pytest_jetson.records.measurement import Build, Fallback, Layer, Route, Timing
 from pytest_jetson.records.record_files import read_measurement
 from pytest_jetson.records.run import Origin
 
@@ -33,7 +33,13 @@ def against(old, new, **more):
 
 @pytest.mark.parametrize(
     ("before", "after", "error_ms"),
-    [("aaaa", "aaaa", 0.003), ("aaaa", "aabb", 0.006), ("aaaa", "aaaab", 0.003), ("a" * 8, "b" * 8, 0.012)],
+    [
+        ("aaaa", "aaaa", 0.003),
+        ("aaaa", "aabb", 0.006),
+        ("aaaa", "aaaab", 0.003),
+        ("a" * 8, "b" * 8, 0.012),
+        ("a" * 200, "b" * 200, 0.012),
+    ],
 )
 def test_the_error_grows_with_the_root_of_the_kernels_that_only_one_build_has(before, after, error_ms):
     assert timing_error_ms(built(0.04, before), built(0.04, after)) == pytest.approx(error_ms)
@@ -53,6 +59,31 @@ def test_an_unlucky_build_passes_and_is_told_of():
     assert verdict.headline == f"no regression: +23.2% against its baseline {limit}"
     (note,) = verdict.advice
     assert "this build is 23.2% slower" in note and "build.timing_cache" in note
+    assert verdict.limits == ["tolerance 5%, or the builder's error of 0.012 ms from 0.0413 ms"]
+
+
+def test_a_tail_that_passes_only_by_the_allowance_is_told_of():
+    old = built(0.04, "a" * 8, figures={"p99_ms": 0.045})
+    new = built(0.04, "b" * 8, figures={"p99_ms": 0.054})
+    (note,) = against(old, new, tail_tolerance=0.05).advice
+    assert "this build is 20.0% slower, at the p99" in note
+
+
+def test_myelins_layers_are_the_same_kernels_wherever_they_stand():
+    old, new = (measurement(0.04, layers=[Layer(f"fc_myl{place}_0", 0.04, tactic="a")]) for place in (4, 5))
+    assert timing_error_ms(old, new) == 0.003
+
+
+@pytest.mark.parametrize("more", [{"options": {"timing_cache": "net.timing"}}, {"figures": {"build": 1}}], ids=str)
+def test_pinned_kernels_and_several_builds_get_no_allowance(more):
+    assert against(built(0.04, "a" * 8, **more), built(0.05, "b" * 8, **more)).failed
+
+
+@pytest.mark.parametrize("reading", ["sm_mhz", "bandwidth_gbs"])
+def test_a_slower_board_ends_the_allowance(reading):
+    old = built(0.04, "a" * 8, figures={reading: 1300})
+    assert not against(old, built(0.047, "b" * 8, figures={reading: 1290})).failed
+    assert against(old, built(0.047, "b" * 8, figures={reading: 1100})).failed
 
 
 def test_a_lucky_build_is_no_gain_to_keep():
@@ -76,6 +107,7 @@ def test_the_same_kernels_get_no_allowance():
         {"fingerprint": {"model": "b" * 64}},
         {"options": {"workspace_mb": "16"}},
         {"build": Build(route=Route.CONVERTED)},
+        {"build": Build(route=Route.FLAGS, fallbacks=[Fallback("fc")])},
         {"variant": "gpu-fp32-dense"},
         {"source": Origin.IMPORTED},
         {"board": {"tensorrt": "10.3.0"}},
