@@ -86,9 +86,13 @@ class Gated:
         return self.gate.status is Status.REGRESSED
 
     @property
+    def allows_builders_error(self) -> bool:
+        return self.error_ms > TIMER_ERROR_MS
+
+    @property
     def is_an_unlucky_build(self) -> bool:
         """Slower than the tolerance and the timer allow, and within the builder's error."""
-        if self.error_ms == TIMER_ERROR_MS or self.gate.status is not Status.OK:
+        if not self.allows_builders_error or self.gate.status is not Status.OK:
             return False
         return self.gate.ratio > 1 + max(self.tolerance, TIMER_ERROR_MS / typical(self.before))
 

@@ -9,7 +9,7 @@ from .caveats import is_enqueue_bound, neighbour_notes
 from .comparison import Basis, Comparison, Gated
 from .conditions import listed, slight_cap_notes
 from .explain import explain, explain_slowdown
-from .gate import LONE_ROUND_ALLOWANCE, TIMER_ERROR_MS, Status, typical
+from .gate import LONE_ROUND_ALLOWANCE, Status, typical
 from .verdict import Details, Verdict, change, counted, percent
 
 TAIL_KEY = ("latency", "tail_tolerance")
@@ -32,7 +32,7 @@ def _allowed(gated: Gated) -> str:
     """The tolerance, and the error of the timing where that allows more."""
     allowed = f"{_key(gated)[-1]} {percent(gated.tolerance)}"
     if not gated.quantity.name and gated.tolerance * typical(gated.before) < gated.error_ms:
-        whose = "builder's" if gated.error_ms > TIMER_ERROR_MS else "timer's"
+        whose = "builder's" if gated.allows_builders_error else "timer's"
         allowed += f", or the {whose} error of {gated.error_ms:.2g} ms"
     return allowed
 
@@ -82,7 +82,7 @@ def _cure_for_noise(comparison: Comparison, gated: Gated) -> str:
         return "the host sets the pace, so the p99 is the host's; try latency.cuda_graph = true, or a wider limit"
     if is_enqueue_bound(new) and new.typical("held_ms") and not old.typical("held_ms"):
         return "the host sets the pace, and the baseline has no GPU time without it; record one with --jetson-update"
-    if new.timing and any(one.build for one in new.timing.rounds):
+    if new.is_spread_over_builds:
         return "its builds may differ by more than that; raise latency.builds and rounds, or the tolerance"
     if new.parts and new.environment.module == "cuda":
         return "a frame's time depends on the host's CPU; run again on a quiet machine, or raise latency.tolerance"

@@ -20,8 +20,8 @@ def _kernels(measurement: Measurement) -> Counter[tuple[str, str]]:
 
 def _is_one_free_choice(measurement: Measurement) -> bool:
     """Whether it is of a single build of ours, whose kernels nothing pinned."""
-    has_several = bool(measurement.timing and any(one.build for one in measurement.timing.rounds))
-    return not (measurement.source is Origin.IMPORTED or "timing_cache" in measurement.options or has_several)
+    is_pinned = "timing_cache" in measurement.options
+    return not (measurement.source is Origin.IMPORTED or measurement.is_spread_over_builds or is_pinned)
 
 
 def _has_only_other_kernels(old: Measurement, new: Measurement) -> bool:

@@ -236,8 +236,12 @@ class Measurement:
         series = self.series(quantity)
         return float(median(map(median, series))) if series else None
 
+    @property
+    def is_spread_over_builds(self) -> bool:
+        return bool(self.timing and any(one.build for one in self.timing.rounds))
+
     def of_first_build(self) -> "Measurement":
         """Where the rounds were spread over builds, with those alone of the engine that every other test is of."""
-        if not (self.timing and any(one.build for one in self.timing.rounds)):
+        if not (self.timing and self.is_spread_over_builds):
             return self
         return replace(self, timing=replace(self.timing, rounds=[one for one in self.timing.rounds if one.build == 1]))
